@@ -1,0 +1,3 @@
+"""Tailrace, a log shipper."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,67 @@
+"""The kinds of single value in a configuration. Each annotation checks and converts its text."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from agent.config.units import parse_duration, parse_size
+
+
+class Parsed:
+    """Marks a type whose text goes through `parse`, which raises ValueError for a bad one."""
+
+    def __init__(self, parse: Callable[[str], Any], *, environment: bool = True) -> None:
+        self.parse = parse
+        self.environment = environment  # whether ${NAME} is read
+
+
+def _positive_size(text: str) -> int:
+    if size := parse_size(text):
+        return size
+    raise ValueError("must be more than 0")
+
+
+def _path(text: str) -> str:
+    if not text or "\0" in text:
+        raise ValueError("must be a path")
+    return os.path.expanduser(text)
+
+
+def _charset(text: str) -> str:
+    try:
+        "".encode(text)
+        return codecs.lookup(text).name
+    except LookupError:
+        raise ValueError(f"unknown charset {text!r}") from None
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text) or text in (".", ".."):
+        raise ValueError(f"{text!r} is not a Kafka topic name: use letters, digits, '.', '_' and '-'")
+    return text
+
+
+def split_address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def _address(default_port: int) -> Parsed:
+    def parse(text: str) -> str:
+        match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", text.strip())
+        if not match or int(match[2] or 0) > 65535:
+            raise ValueError(f"{text!r} is not HOST:PORT; give several as a list")
+        return f"{match[1]}:{match[2] or default_port}"
+
+    return Parsed(parse)
+
+
+Duration = Annotated[float, Parsed(parse_duration)]
+Size = Annotated[int, Parsed(_positive_size)]
+Path = Annotated[str, Parsed(_path)]
+Charset = Annotated[str, Parsed(_charset)]
+Regex = Annotated[str, Parsed(str, environment=False)]
+Topic = Annotated[str, Parsed(_topic)]
+Broker = Annotated[str, _address(9092)]

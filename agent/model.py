@@ -1,0 +1,167 @@
+"""What travels from sources to sinks, and the protocols between the stages."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import IO, Any, Protocol
+
+from msgspec import Struct
+
+
+class ConfigError(Exception):
+    """A mistake in the configuration or on the command line. Exit status 2."""
+
+
+class RunError(Exception):
+    """A failure at run time whose message is all that the user needs. Exit status 1."""
+
+
+class Position(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """How far a file has been read or stored.
+
+    `offset` is always the start of a record. `sent` is past it only when the unfinished record
+    there was shipped as it stood; if the file then grows, that record ships again, whole.
+    """
+
+    offset: int = 0
+    sent: int = 0
+
+
+class Origin(Struct, frozen=True):
+    """Where a batch was read."""
+
+    stream: str
+    id: str  # follows a file through rename, copy, compression and the spool
+    path: str  # the live name of the log, the same for all its generations
+    inode: int = 0
+    fields: Mapping[str, Any] = {}  # added to every JSON event
+
+
+class Reject(Struct):
+    """Bytes that cannot become a record, on their way to the dead letters."""
+
+    offset: int
+    reason: str
+    body: IO[bytes]  # a file, since it may be of any size
+
+
+class Batch(Struct):
+    """The records of one unbroken span of one origin."""
+
+    origin: Origin
+    start: int
+    end: int
+    records: list[bytes]
+    offsets: Callable[[], Sequence[int]]  # where each record starts; few sinks need to ask
+    read_at: float
+    rejects: Sequence[Reject] = ()
+
+
+class Parcel(Struct):
+    """The records of a batch that go to one lane, in that lane's encoding."""
+
+    batch: Batch
+    rows: Sequence[int]  # for each payload, its index in batch.records
+    payloads: list[bytes]
+    size: int  # of the payloads, or a little more
+
+    def pick(self, indexes: Sequence[int]) -> "Parcel":
+        payloads = [self.payloads[i] for i in indexes]
+        return Parcel(self.batch, [self.rows[i] for i in indexes], payloads, sum(map(len, payloads)))
+
+
+class Verdict(Enum):
+    RETRY = auto()  # may succeed later; also when it is unknown whether the records arrived
+    TOO_LARGE = auto()  # may succeed in smaller sends; a record too large alone is refused
+    REFUSED = auto()  # will never succeed
+
+
+class Failure(Struct):
+    """Some records of one send that the destination did not take."""
+
+    parcel: int  # index in the parcels that were sent
+    indexes: Sequence[int]  # in that parcel's payloads, ascending
+    verdict: Verdict
+    reason: str
+
+
+class SinkError(Exception):
+    """Nothing of this send can be counted on. The message names the cause."""
+
+
+class Sink:
+    """Encodes and sends. Retries, back-off, splitting and dead letters are the lane's job.
+
+    A lane makes one call at a time. The constructor does no I/O: connect on the first send.
+    """
+
+    send_bytes: int = 1 << 20  # the payload bytes that one send should carry at most
+    deadline: float | None = 30.0  # a call that takes longer is cancelled and counts as failed
+
+    async def send(self, parcels: Sequence[Parcel]) -> Sequence[Failure]:
+        """Hand over the records in order. All that no failure names are *accepted*.
+
+        Raising SinkError or OSError, or being cancelled, means that all will be sent again.
+        """
+        raise NotImplementedError
+
+    def store_in(self) -> float:
+        """Seconds until `store` should be called for what has been accepted."""
+        return 0.0
+
+    async def store(self) -> None:
+        """Make all that was accepted durable. If this raises, all of it is read and sent again."""
+
+    async def close(self) -> None:
+        """Let go of everything promptly, whatever state the destination is in."""
+
+
+class Receipt(Protocol):
+    """A source's claim on one lane's acknowledgements, which come in the order of delivery."""
+
+    def stored(self, position: Position) -> None:
+        """The lane has stored everything that was delivered under this receipt, up to `position`."""
+
+
+class Gauge(Protocol):
+    """What a source may know of a lane."""
+
+    @property
+    def hungry(self) -> bool:
+        """Worth a read of its own."""
+
+    @property
+    def has_room(self) -> bool:
+        """Can take a share of a read made for another lane."""
+
+    def stalled_for(self) -> float:
+        """Seconds for which it has held records without getting any accepted."""
+
+
+class Outlet(Protocol):
+    """One stream's way into the pipeline."""
+
+    @property
+    def lanes(self) -> Mapping[str, Gauge]: ...
+
+    def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
+        """Queue the batch on each lane named in `receipts`."""
+
+
+class Source(Protocol):
+    async def run(self) -> None:
+        """Deliver until cancelled."""
+
+    def wake(self) -> None:
+        """A lane has become hungry."""
+
+    def rewind(self, lane: str) -> None:
+        """The lane has dropped all that it had not stored: deliver that again."""
+
+    def finish(self) -> None:
+        """Read to the end of what is there now, unfinished records included."""
+
+    def exhausted(self) -> bool:
+        """After `finish`: whether all that can be read has been delivered."""
+
+    def problems(self) -> Collection[str]:
+        """Input that could not be read, each with its cause."""

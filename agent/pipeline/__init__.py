@@ -1,0 +1,1 @@
+"""Lanes: queueing, retries, acknowledgements and dead letters."""

@@ -1,0 +1,1 @@
+"""Tailing files through rotation."""
