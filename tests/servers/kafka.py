@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import subprocess
 import time
 import uuid
@@ -246,3 +247,11 @@ class NoidaKafka(Kafka):
     def restart(self):
         self.stop()
         self.start()
+
+    def freeze(self):
+        """Go silent: connections are still accepted, and what they carry is acted on after `thaw`."""
+        self._process.send_signal(signal.SIGSTOP)
+        os.waitpid(self._process.pid, os.WUNTRACED)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)

@@ -1,0 +1,1 @@
+"""An idempotent Kafka producer that works in whole record batches."""

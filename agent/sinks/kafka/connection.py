@@ -1,0 +1,153 @@
+"""One connection to one broker. Every use of aiokafka's private parts is in this module.
+
+aiokafka connects, negotiates versions and reads the answers. A produce request is framed here and
+written straight to its transport, since aiokafka's own encoding copies the records at each level
+of the request.
+"""
+
+import asyncio
+import logging
+import os
+import socket
+import ssl
+from collections.abc import Mapping
+from struct import Struct
+from typing import Any
+
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.protocol.produce import ProduceRequest
+
+from agent.model import SinkError
+from agent.trouble import describe
+
+# Each failure reaches the lane as an exception with its cause, and is logged there, once.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+logging.getLogger("aiokafka").propagate = False
+
+Address = tuple[str, int]
+
+_CLIENT_ID = b"tailrace"
+_ALL_REPLICAS = -1
+_FIRST_IDEMPOTENT_VERSION = 3  # from here to 7, aiokafka's newest, the request has one layout
+_MAX_IDLE_MS = 240_000  # load balancers forget a quiet connection without telling either end
+
+_HEADER = Struct(f">ihhih{len(_CLIENT_ID)}s")  # size, API key, version, correlation id, client id
+_OPTIONS = Struct(">hhiih")  # no transaction, acks, timeout, one topic, the length of its name
+_COUNT = Struct(">i")
+_PARTITION = Struct(">ii")  # index, size of the batch
+
+# aiokafka raises NotImplementedError when it shares no version of a request with the broker.
+_FAILURES = (OSError, KafkaError, NotImplementedError, UnicodeError)
+
+
+class Connection:
+    """Carries one request at a time. A failure is a SinkError, and leaves the connection closed."""
+
+    def __init__(self, address: Address, timeout: float) -> None:
+        host, port = self.address = address
+        self._name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._timeout = timeout
+        self._timeout_ms = min(max(round(timeout * 1000), 1), 2**31 - 1)
+        self._link = AIOKafkaConnection(
+            host,
+            port,
+            client_id=_CLIENT_ID.decode(),
+            request_timeout_ms=self._timeout_ms,
+            max_idle_ms=_MAX_IDLE_MS,
+        )
+        self._transport: asyncio.WriteTransport | None = None
+        self._produce: Any = None  # an empty request of the negotiated version
+        self._in_flight: tuple[asyncio.Future[Any], asyncio.TimerHandle] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._transport is not None and not self._transport.is_closing() and self._link.connected()
+
+    async def open(self) -> None:
+        try:
+            _, writer = await self._link.connect()
+            self._transport = writer.transport
+            self._produce = ProduceRequest(None, _ALL_REPLICAS, 0, []).prepare(self._link._versions)
+        except _FAILURES as error:
+            raise self._fail(error) from error
+        if self._produce.API_VERSION < _FIRST_IDEMPOTENT_VERSION:
+            raise self._fail(KafkaError("idempotent writes need Kafka 0.11 or later"))
+
+    async def request(self, request: Any) -> Any:
+        try:
+            return await self._link.send(request)
+        except _FAILURES as error:
+            raise self._fail(error) from error
+
+    def start_produce(self, topic: str, batches: Mapping[int, list[bytes]]) -> None:
+        """Write a batch for each partition. Follow this with `finish_produce` or `close`."""
+        if self._transport is None or not self.is_open:
+            raise self._fail(KafkaConnectionError())
+        name = topic.encode()
+        options = _OPTIONS.pack(-1, _ALL_REPLICAS, self._timeout_ms, 1, len(name))
+        buffers = [b"", options + name + _COUNT.pack(len(batches))]
+        for partition, batch in batches.items():
+            buffers.append(_PARTITION.pack(partition, sum(map(len, batch))))
+            buffers += batch
+        size = _HEADER.size - _COUNT.size + sum(map(len, buffers))
+        request, correlation_id = self._produce, self._link._next_correlation_id()
+        buffers[0] = _HEADER.pack(
+            size, request.API_KEY, request.API_VERSION, correlation_id, len(_CLIENT_ID), _CLIENT_ID
+        )
+        loop = asyncio.get_running_loop()
+        answer = loop.create_future()
+        self._in_flight = answer, loop.call_later(self._timeout, _time_out, answer)
+        self._link._requests.append((correlation_id, request, answer))
+        self._transport.writelines(buffers)
+
+    async def finish_produce(self) -> dict[int, int]:
+        """The broker's error code for each partition."""
+        assert self._in_flight
+        answer, timer = self._in_flight
+        try:
+            response = await answer
+        except _FAILURES as error:
+            raise self._fail(error) from error
+        timer.cancel()
+        self._in_flight = None
+        return {result[0]: result[1] for _, results in response.topics for result in results}
+
+    def close(self) -> None:
+        if self._in_flight:
+            answer, timer = self._in_flight
+            self._in_flight = None
+            timer.cancel()
+            if not answer.cancel() and not answer.cancelled():
+                answer.exception()  # or asyncio logs that nobody looked
+        if self._transport:
+            # A graceful close would hold the unsent bytes for as long as the peer does not read.
+            self._transport.abort()
+            self._transport = None
+        self._link.close()
+
+    def _fail(self, error: BaseException) -> SinkError:
+        self.close()
+        return SinkError(f"broker {self._name}: {self._cause(error)}")
+
+    def _cause(self, error: BaseException) -> str:
+        if isinstance(error, KafkaConnectionError):
+            if not isinstance(error.__cause__, OSError):
+                return (
+                    "it closed the connection" if self._produce else "it does not answer in Kafka's protocol"
+                )
+            error = error.__cause__
+        if isinstance(error, TimeoutError):
+            return f"no answer within {self._timeout:g}s"
+        if (
+            isinstance(error, OSError)
+            and error.errno
+            and not isinstance(error, socket.gaierror | ssl.SSLError)
+        ):
+            return os.strerror(error.errno)  # asyncio's own text is "Connect call failed"
+        return describe(error)
+
+
+def _time_out(answer: asyncio.Future[Any]) -> None:
+    if not answer.done():
+        answer.set_exception(TimeoutError())
