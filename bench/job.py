@@ -1,0 +1,40 @@
+"""What a shipper is asked to do, in terms that each shipper turns into its own configuration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.destinations import Destination
+
+
+@dataclass(frozen=True)
+class Chunker:
+    name: str
+    regex: str  # with (?<name>...) groups, in syntax that PCRE2, Onigmo and Python share
+    lognorm: str | None = None  # the same as a liblognorm rule, without which rsyslog sits out
+
+    @property
+    def python_regex(self) -> str:
+        return self.regex.replace("(?<", "(?P<").replace("(?P<=", "(?<=").replace("(?P<!", "(?<!")
+
+
+@dataclass(frozen=True)
+class Processing:
+    """What happens to a record between the file and the destination."""
+
+    format: str = "text"
+    multiline_start: str | None = None  # also has to be a POSIX extended regex, for rsyslog
+    chunkers: tuple[Chunker, ...] = ()
+    compression: str = "none"
+
+    @property
+    def is_json(self) -> bool:
+        return self.format != "text" or bool(self.chunkers)
+
+
+@dataclass(frozen=True)
+class Job:
+    glob: str
+    processing: Processing
+    destination: Destination
+    directory: Path  # empty, for the shipper's configuration and state
+    urgent: bool = False  # tune the peers for latency rather than for CPU

@@ -1,0 +1,53 @@
+"""Log files of numbered records, any of which can be made again from its number."""
+
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+
+Sample = Callable[[Random, int], str]
+
+SEED = 1
+# Megabytes of text before it repeats: more than a Kafka batch, so compression gains nothing from the cycle.
+CYCLE = 50_000
+
+
+class Logs:
+    """A directory of log files. Serial numbers run from 0 across all of them."""
+
+    def __init__(self, directory: Path, sample: Sample, files: int) -> None:
+        random = Random(SEED)
+        self._templates = [f"{sample(random, position)}\n".encode() for position in range(CYCLE)]
+        self.glob = f"{directory}/*.log"
+        self.paths = [directory / f"app-{number:04}.log" for number in range(files)]
+        directory.mkdir()
+        self.clear()
+
+    @property
+    def mean_record_bytes(self) -> float:
+        return len(self._text(0, CYCLE)) / CYCLE
+
+    def clear(self) -> None:
+        self.written = 0
+        for path in self.paths:
+            path.write_bytes(b"")
+
+    def record(self, serial: int) -> bytes:
+        return self._text(serial, 1)[:-1]
+
+    def append(self, path: Path, records: int) -> None:
+        with path.open("ab") as file:
+            while records:
+                count = min(records, CYCLE - self.written % CYCLE)
+                file.write(self._text(self.written, count))
+                self.written += count
+                records -= count
+
+    def fill(self, records: int) -> None:
+        """Spread this many records evenly over the files."""
+        each, extra = divmod(records, len(self.paths))
+        for number, path in enumerate(self.paths):
+            self.append(path, each + (number < extra))
+
+    def _text(self, first: int, count: int) -> bytes:
+        start = first % CYCLE
+        return b"".join(self._templates[start : start + count]) % tuple(range(first, first + count))

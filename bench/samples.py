@@ -1,0 +1,54 @@
+"""Seeded sample records. Each is a %-template with one slot, for the record's serial number."""
+
+from random import Random
+
+SERIAL = "rid=%09d"
+
+_WORDS = (
+    *("account", "basket", "catalog", "checkout", "coupon", "image", "invoice", "order"),
+    *("payment", "price", "profile", "review", "search", "session", "stock", "token"),
+)
+_AGENTS = (
+    "Mozilla/5.0 (X11; Linux x86_64) Firefox/128.0",
+    "Mozilla/5.0 (Windows NT 10.0) Chrome/126.0",
+    "Mozilla/5.0 (iPhone; iOS 17_5) Safari/604.1",
+    "curl/8.5.0",
+    "okhttp/4.12.0",
+)
+
+
+def _clock(position: int) -> str:
+    minutes, seconds = divmod(position // 50, 60)
+    return f"{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
+
+
+def access_line(random: Random, position: int) -> str:
+    """A web server's combined format, about 180 bytes."""
+    client = f"10.{random.randrange(256)}.{random.randrange(256)}.{random.randrange(1, 255)}"
+    user = random.choice(("-", "-", f"user{random.randrange(10_000)}"))
+    method = random.choice(("GET", "GET", "GET", "POST", "PUT"))
+    path = f"/api/{random.choice(_WORDS)}/{random.randrange(1_000_000)}?{SERIAL}"
+    status = random.choice((200, 200, 200, 200, 201, 304, 404, 500))
+    return (
+        f'{client} - {user} [03/Mar/2025:{_clock(position)} +0000] "{method} {path} HTTP/1.1" '
+        f'{status} {random.randrange(100_000)} "https://www.example.com/{random.choice(_WORDS)}" '
+        f'"{random.choice(_AGENTS)}"'
+    )
+
+
+def java_event(random: Random, position: int) -> str:
+    """An application's log event. Every fifth carries a stack trace of 20 frames."""
+
+    def class_name() -> str:
+        return f"com.example.{random.choice(_WORDS)}.{random.choice(_WORDS).title()}Service"
+
+    def frame() -> str:
+        owner = class_name()
+        return f"\tat {owner}.handle({owner.rpartition('.')[2]}.java:{random.randrange(20, 900)})"
+
+    time = f"2025-03-03 {_clock(position)}.{random.randrange(1000):03}"
+    origin = f"[worker-{random.randrange(16)}] {class_name()} - {SERIAL}"
+    if position % 5 < 4:
+        return f"{time} INFO  {origin} served {random.choice(_WORDS)} in {random.randrange(500)} ms"
+    exception = f"java.lang.IllegalStateException: no {random.choice(_WORDS)}"
+    return "\n".join([f"{time} ERROR {origin} request failed", exception, *(frame() for _ in range(20))])

@@ -1,0 +1,1 @@
+"""Ways to apply a load, each with the figures that it yields."""

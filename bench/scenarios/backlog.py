@@ -1,0 +1,37 @@
+"""Ship files that are already written, as fast as possible."""
+
+import time
+from dataclasses import dataclass
+
+from bench.figures import PEAK_MEMORY, Figures, Metric
+from bench.logs import Logs
+from bench.trial import Scale, Trial
+
+CPU_PER_RECORD = Metric("CPU per record (µs)", ".2f", compared=True)
+RECORD_RATE = Metric("Records/s", ",.0f")
+BYTE_RATE = Metric("MB/s", ".0f")
+
+
+@dataclass(frozen=True)
+class Backlog:
+    records: int = 5_000_000
+
+    def prepare(self, logs: Logs, scale: Scale) -> None:
+        logs.fill(scale.records or self.records)
+
+    def measure(self, trial: Trial, scale: Scale) -> Figures:
+        logs = trial.logs
+        # A file's last multiline record waits for a timer, which says nothing about speed.
+        held_back = len(logs.paths) if trial.processing.multiline_start else 0
+        with trial.running() as process:
+            trial.await_delivery(process, all_but=held_back)
+            elapsed = time.monotonic() - process.started
+            trial.await_delivery(process)
+            memory = process.peak_megabytes()
+            cpu = process.stop()
+        return {
+            CPU_PER_RECORD: cpu / logs.written * 1e6,
+            RECORD_RATE: logs.written / elapsed,
+            BYTE_RATE: sum(path.stat().st_size for path in logs.paths) / elapsed / 1e6,
+            PEAK_MEMORY: memory,
+        }

@@ -1,0 +1,115 @@
+"""Fluent Bit, with saved offsets, endless retries and large reads."""
+
+import socket
+from collections.abc import Iterable
+
+from bench.destinations.kafka import KafkaTopic
+from bench.errors import Unsupported
+from bench.job import Job
+from bench.shippers.librdkafka import producer_settings
+
+Settings = list[tuple[str, object]]  # not a dict, because keys repeat
+
+
+def configure(job: Job) -> list[str]:
+    if job.processing.format != "text":
+        raise Unsupported(f"no settings for the {job.processing.format} format")
+    parsers = job.directory / "parsers.conf"
+    parsers.write_text("".join(_parsers(job)))
+    service: Settings = [
+        ("flush", 0.001 if job.urgent else 0.1),
+        ("grace", 1),
+        ("log_level", "error"),
+        ("scheduler.base", 1),  # retry within seconds, not minutes
+        ("scheduler.cap", 2),
+        ("parsers_file", parsers),
+    ]
+    sections = [
+        _section("SERVICE", service),
+        _section("INPUT", _tail(job)),
+        *(_section("FILTER", [*settings, ("match", "*")]) for settings in _filters(job)),
+        _section("OUTPUT", [*_output(job), ("match", "*"), ("retry_limit", "no_limits")]),
+    ]
+    path = job.directory / "fluent-bit.conf"
+    path.write_text("".join(sections))
+    return ["-c", str(path)]
+
+
+def _section(name: str, settings: Iterable[tuple[str, object]]) -> str:
+    return f"[{name}]\n" + "".join(f"    {key} {value}\n" for key, value in settings)
+
+
+def _parses_in_tail(job: Job) -> bool:
+    """That is cheaper than a filter, but takes only one parser, and single lines."""
+    return len(job.processing.chunkers) == 1 and not job.processing.multiline_start
+
+
+def _parsers(job: Job) -> Iterable[str]:
+    for chunker in job.processing.chunkers:
+        regex = chunker.regex
+        if _parses_in_tail(job):  # which drops the line unless a group holds it
+            regex = f"^(?<message>{regex[1:] if regex.startswith('^') else f'.*?{regex}'}.*)"
+        yield _section("PARSER", [("name", chunker.name), ("format", "regex"), ("regex", regex)])
+    if start := job.processing.multiline_start:
+        rules = [("rule", f'"start_state" "/{start}/" "more"'), ("rule", f'"more" "/^(?!{start})/" "more"')]
+        settings = [
+            ("name", "events"),
+            ("type", "regex"),
+            ("key_content", "message"),
+            ("flush_timeout", 1000),
+        ]
+        yield _section("MULTILINE_PARSER", [*settings, *rules])
+
+
+def _tail(job: Job) -> Settings:
+    settings: Settings = [
+        ("name", "tail"),
+        ("path", job.glob),
+        ("key", "message"),
+        ("read_from_head", "on"),
+        ("db", job.directory / "offsets.db"),
+        ("db.locking", "on"),
+        ("buffer_chunk_size", "256k"),
+        ("buffer_max_size", "1m"),
+        ("mem_buf_limit", "16m"),  # with more, it outruns the producer and then backs off
+        # On inotify it reads once for every write, which costs far more than polling.
+        ("inotify_watcher", "on" if job.urgent else "off"),
+        ("file_cache_advise", "off"),  # on, it evicts the logs that the next shipper is to read
+    ]
+    if job.processing.is_json:
+        settings.append(("path_key", "file"))
+    if job.processing.multiline_start:
+        settings.append(("multiline.parser", "events"))
+    if _parses_in_tail(job):
+        settings.append(("parser", job.processing.chunkers[0].name))
+    return settings
+
+
+def _filters(job: Job) -> Iterable[Settings]:
+    chunkers = job.processing.chunkers
+    if chunkers and not _parses_in_tail(job):
+        keep = [("key_name", "message"), ("preserve_key", "on"), ("reserve_data", "on")]
+        yield [("name", "parser"), *keep, *(("parser", chunker.name) for chunker in chunkers)]
+    if job.processing.is_json:
+        fields = [f"source_host {socket.gethostname()}"]
+        if len(chunkers) == 1:
+            fields.append(f"chunker {chunkers[0].name}")
+        yield [("name", "record_modifier"), *(("record", field) for field in fields)]
+
+
+def _output(job: Job) -> Settings:
+    match job.destination:
+        case KafkaTopic(address=address, name=topic):
+            as_json = [("format", "json"), ("timestamp_key", "timestamp"), ("timestamp_format", "iso8601")]
+            as_raw = [("format", "raw"), ("raw_log_key", "message")]
+            return [
+                ("name", "kafka"),
+                ("brokers", address),
+                ("topics", topic),
+                ("queue_full_retries", 0),  # for ever
+                *(as_json if job.processing.is_json else as_raw),
+                *((f"rdkafka.{key}", value) for key, value in producer_settings(job).items()),
+                # It sleeps for a second whenever this queue is full, as the default of 100,000 soon is.
+                ("rdkafka.queue.buffering.max.messages", 500_000),
+            ]
+    raise Unsupported(f"no output for {type(job.destination).__name__}")

@@ -1,0 +1,87 @@
+"""One run of one shipper on one workload."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from bench.destinations import Destination
+from bench.destinations.kafka import KafkaTopic
+from bench.errors import TrialFailed
+from bench.figures import Figures
+from bench.job import Job, Processing
+from bench.logs import Logs, Sample
+from bench.process import Process
+from bench.samples import access_line
+from bench.shippers import Shipper
+from bench.verify import verify
+
+STALL_SECONDS = 90  # longer than any shipper's wait between retries
+POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Scale:
+    records: int | None  # None leaves the size of a backlog to its scenario
+    seconds: float
+
+
+class Scenario(Protocol):
+    """How the load is applied, and what is measured."""
+
+    def prepare(self, logs: Logs, scale: Scale) -> None:
+        """Write what all the trials share."""
+
+    def measure(self, trial: "Trial", scale: Scale) -> Figures: ...
+
+
+@dataclass(frozen=True)
+class Workload:
+    description: str
+    scenario: Scenario
+    processing: Processing = field(default_factory=Processing)
+    sample: Sample = access_line
+    files: int = 1
+    destination: Callable[[int], Destination] = KafkaTopic  # is given `partitions`
+    partitions: int = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    shipper: Shipper
+    processing: Processing
+    logs: Logs
+    destination: Destination
+    directory: Path
+
+    @contextmanager
+    def running(self, *, urgent: bool = False) -> Iterator[Process]:
+        job = Job(self.logs.glob, self.processing, self.destination, self.directory, urgent)
+        with closing(Process(self.shipper.command(job), self.directory)) as process:
+            yield process
+
+    def await_delivery(self, process: Process, *, all_but: int = 0) -> None:
+        received, progressed = 0, time.monotonic()
+        while (now_received := self.destination.count()) < self.logs.written - all_but:
+            process.check_alive()
+            if now_received > received:
+                received, progressed = now_received, time.monotonic()
+            elif time.monotonic() - progressed > STALL_SECONDS:
+                raise process.failure(f"stalled at {received:,} of {self.logs.written:,} records")
+            time.sleep(POLL_SECONDS)
+
+
+def run_trial(shipper: Shipper, workload: Workload, logs: Logs, scale: Scale) -> Figures:
+    with (
+        tempfile.TemporaryDirectory(prefix="tailrace-trial-") as directory,
+        closing(workload.destination(workload.partitions)) as destination,
+    ):
+        trial = Trial(shipper, workload.processing, logs, destination, Path(directory))
+        figures = workload.scenario.measure(trial, scale)
+        if (count := destination.count()) != logs.written:
+            raise TrialFailed(f"{count:,} records arrived for {logs.written:,} written")
+        verify(destination.retained(), logs, workload.processing)
+        return figures

@@ -1,0 +1,66 @@
+"""Checks that what a destination holds is what the logs hold, fields included."""
+
+import json
+import re
+import socket
+from collections.abc import Callable
+from datetime import datetime
+
+from bench.errors import TrialFailed
+from bench.job import Processing
+from bench.logs import Logs
+
+_SERIAL = re.compile(rb"rid=(\d{9})")
+# Shippers differ on whether the domain is part of the host's name.
+_HOST = socket.gethostname().partition(".")[0]
+
+# For each format, the fields that a record carries by itself.
+OWN_FIELDS: dict[str, Callable[[str], dict[str, object]]] = {
+    "text": lambda record: {"message": record},
+}
+
+
+def verify(values: list[bytes], logs: Logs, processing: Processing) -> None:
+    if not values:
+        raise TrialFailed("the destination retained nothing to check")
+    is_right = _event_check(logs, processing) if processing.is_json else bytes.__eq__
+    seen = set()
+    for value in values:
+        found = _SERIAL.search(value)
+        if not found or (serial := int(found[1])) >= logs.written:
+            raise TrialFailed(f"a record arrived that was never written: {value!r}")
+        if serial in seen:
+            raise TrialFailed(f"record {serial} arrived twice")
+        seen.add(serial)
+        if not is_right(value, logs.record(serial)):
+            raise TrialFailed(f"a record arrived wrong\n    {logs.record(serial)!r}\n    {value!r}")
+
+
+def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes], bool]:
+    patterns = [(chunker.name, re.compile(chunker.python_regex)) for chunker in processing.chunkers]
+    files = set(map(str, logs.paths))
+
+    def expected_fields(record: bytes) -> dict[str, object]:
+        fields = OWN_FIELDS[processing.format](record.decode())
+        for name, pattern in patterns:
+            if match := pattern.search(str(fields["message"])):
+                captures = {key: text for key, text in match.groupdict().items() if text is not None}
+                return {"chunker": name, **captures, **fields}
+        return fields
+
+    def is_right(value: bytes, record: bytes) -> bool:
+        expected = expected_fields(record)
+        try:
+            event = json.loads(value)
+            has_origin = (
+                datetime.fromisoformat(event.pop("timestamp")).tzinfo is not None
+                and event.pop("source_host").partition(".")[0] == _HOST
+                and event.pop("file") in files
+            )
+        except (ValueError, KeyError, TypeError):
+            return False
+        if len(patterns) > 1 and "chunker" not in event:
+            expected.pop("chunker", None)  # a peer cannot say which of several patterns matched
+        return has_origin and event == expected
+
+    return is_right

@@ -1,0 +1,41 @@
+"""Everything that the runner can measure. A new workload is one more entry here."""
+
+from bench.job import Chunker, Processing
+from bench.samples import java_event
+from bench.scenarios.backlog import Backlog
+from bench.scenarios.latency import Latency
+from bench.scenarios.outage import Outage
+from bench.scenarios.steady import Steady
+from bench.trial import Workload
+
+ACCESS = Chunker(
+    "access",
+    regex=(
+        r"^(?<client>\S+) (?<ident>\S+) (?<user>\S+) \[(?<when>[^\]]+)\] "
+        r'"(?<method>\S+) (?<path>\S+) (?<protocol>[^"]+)" (?<status>\d+) (?<bytes>\d+) '
+        r'"(?<referer>[^"]*)" "(?<agent>[^"]*)"'
+    ),
+    lognorm=(
+        "%client:word% %ident:word% %user:word% [%when:char-to:]%] "
+        '"%method:word% %path:word% %protocol:char-to:"%" %status:number% %bytes:number% '
+        '"%referer:char-to:"%" "%agent:char-to:"%"'
+    ),
+)
+
+WORKLOADS = {
+    "raw": Workload("180-byte access lines, as they are", Backlog()),
+    "zstd": Workload("the same lines, with zstd", Backlog(), Processing(compression="zstd")),
+    "regex": Workload("access lines, 11 captures to JSON", Backlog(), Processing(chunkers=(ACCESS,))),
+    "multiline": Workload(
+        "a 20-frame trace in every fifth event",
+        Backlog(),
+        Processing(multiline_start="^[0-9]{4}-"),
+        sample=java_event,
+    ),
+    "latency": Workload("append to consumer, 50 lines/s", Latency(rate=50), partitions=1),
+    "trickle": Workload(
+        "10,000 lines/s over 100 of 1,000 files", Steady(rate=10_000, busy_files=100), files=1000
+    ),
+    "idle": Workload("1,000 files that do not grow", Steady(rate=0, busy_files=0), files=1000),
+    "outage": Workload("a large backlog with the broker down", Outage(backlog_bytes=2_000_000_000)),
+}
