@@ -31,7 +31,8 @@ class Origin(Struct, frozen=True):
 
     stream: str
     id: str  # follows a file through rename, copy, compression and the spool
-    path: str  # the live name of the log, the same for all its generations
+    path: str  # the name under which a glob first matched it, or else its log's
+    log: str = ""  # the same for all generations of one log
     inode: int = 0
     fields: Mapping[str, Any] = {}  # added to every JSON event
 
@@ -146,6 +147,9 @@ class Outlet(Protocol):
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         """Queue the batch on each lane named in `receipts`."""
 
+    def flush(self) -> None:
+        """Have the lanes store what they hold without waiting for their sinks' own time."""
+
 
 class Source(Protocol):
     async def run(self) -> None:
@@ -160,8 +164,8 @@ class Source(Protocol):
     def finish(self) -> None:
         """Read to the end of what is there now, unfinished records included."""
 
-    def exhausted(self) -> bool:
-        """After `finish`: whether all that can be read has been delivered."""
+    def exhausted(self, ignoring: Collection[str] = ()) -> bool:
+        """After `finish`: whether all is delivered that can be without the lanes in `ignoring`."""
 
     def problems(self) -> Collection[str]:
         """Input that could not be read, each with its cause."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agent.config.values import Broker, Charset, Duration, Path, Regex, Size, Topic
+from agent.config.values import Broker, Charset, Duration, Interval, Path, Regex, Size, Topic
 
 MiB = 1 << 20
 GiB = 1 << 30
@@ -13,7 +13,7 @@ STANDARD_STREAM = "-"
 Encoding = Literal["raw", "json"]
 
 
-class Section(Struct, kw_only=True, frozen=True, omit_defaults=True):
+class Section(Struct, kw_only=True, omit_defaults=True):
     """A mapping with fixed keys. `__post_init__` may raise ValueError."""
 
 
@@ -25,8 +25,8 @@ class KafkaConfig(SinkSection, kw_only=True, tag="kafka"):
     brokers: tuple[Broker, ...]
     topic: Topic
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
-    max_batch_bytes: Size = 1_000_000
-    request_timeout: Duration = 10.0
+    max_batch_bytes: Size = 1_048_588
+    request_timeout: Interval = 10.0
 
     def __post_init__(self) -> None:
         if not self.brokers:
@@ -81,7 +81,7 @@ class StreamConfig(Section, kw_only=True):
 class Config(Section, kw_only=True):
     state_dir: Path | None = "/var/lib/tailrace"
     max_delay: Duration = 0.1
-    rescan_interval: Duration = 5.0
+    rescan_interval: Interval = 5.0
     shutdown_timeout: Duration = 10.0
     watcher: Literal["auto", "watchfiles", "poll"] = "auto"
     max_spool_bytes: Size = GiB

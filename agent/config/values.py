@@ -17,10 +17,13 @@ class Parsed:
         self.environment = environment  # whether ${NAME} is read
 
 
-def _positive_size(text: str) -> int:
-    if size := parse_size(text):
-        return size
-    raise ValueError("must be more than 0")
+def _positive(parse: Callable[[str], float]) -> Parsed:
+    def checked(text: str) -> float:
+        if (value := parse(text)) > 0:
+            return value
+        raise ValueError("must be more than 0")
+
+    return Parsed(checked)
 
 
 def _path(text: str) -> str:
@@ -59,7 +62,8 @@ def _address(default_port: int) -> Parsed:
 
 
 Duration = Annotated[float, Parsed(parse_duration)]
-Size = Annotated[int, Parsed(_positive_size)]
+Interval = Annotated[float, _positive(parse_duration)]
+Size = Annotated[int, _positive(parse_size)]
 Path = Annotated[str, Parsed(_path)]
 Charset = Annotated[str, Parsed(_charset)]
 Regex = Annotated[str, Parsed(str, environment=False)]

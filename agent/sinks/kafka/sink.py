@@ -168,7 +168,7 @@ class KafkaSink(Sink):
 def _split(parcels: Sequence[Parcel], partitioner: StickyPartitioner) -> list[Backlog]:
     backlogs: dict[int, Backlog] = {}
     for index, parcel in enumerate(parcels):
-        partition = partitioner.partition(parcel.batch.origin.path)
+        partition = partitioner.partition(parcel.batch.origin.log)
         if partition not in backlogs:
             backlogs[partition] = Backlog(partition)
         backlogs[partition].add(index, parcel)

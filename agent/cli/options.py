@@ -1,0 +1,50 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agent.config.units import parse_duration
+
+if TYPE_CHECKING:
+    from agent.config.schema import Config
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_duration(f"{value}s" if str(value).replace(".", "", 1).isdigit() else value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+config_option = click.option(
+    "-c",
+    "--config",
+    "config_path",
+    required=True,
+    envvar="TAILRACE_CONFIG",
+    metavar="CONFIG",
+    help="The configuration.",
+)
+state_dir_option = click.option(
+    "--state-dir", metavar="DIR", help="Where watermarks, spool and dead letters are kept."
+)
+timeout_option = click.option(
+    "--timeout",
+    type=Duration(),
+    default="60s",
+    show_default=True,
+    help="Give up after this long without progress.",
+)
+
+
+def load(config_path: str, state_dir: str | None = None) -> "Config":
+    import msgspec
+
+    from agent.config.load import load_config
+
+    config = load_config(config_path)
+    return msgspec.structs.replace(config, state_dir=state_dir) if state_dir else config

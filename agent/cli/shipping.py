@@ -1,0 +1,60 @@
+"""`ship` and `run`."""
+
+import logging
+
+import click
+
+from agent.cli.options import config_option, load, state_dir_option, timeout_option
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option(
+    "--to", "urls", metavar="URL", multiple=True, help="- (default), file:PATH or kafka://HOST:PORT/TOPIC."
+)
+@click.option("-f", "--follow", is_flag=True, help="Keep going as the files grow and rotate.")
+@click.option("--format", "format_name", metavar="F", help="text (default).")
+@click.option(
+    "--regex", "regexes", metavar="R", multiple=True, help="Ship JSON with this regex's named groups."
+)
+@click.option("--multiline", metavar="R", help="What starts a record: a regex, or java, python or go.")
+@click.option("--charset", metavar="NAME", help="The files' encoding, if not UTF-8.")
+@state_dir_option
+@timeout_option
+def ship(
+    paths: tuple[str, ...],
+    urls: tuple[str, ...],
+    follow: bool,
+    format_name: str | None,
+    regexes: tuple[str, ...],
+    multiline: str | None,
+    charset: str | None,
+    state_dir: str | None,
+    timeout: float,
+) -> None:
+    """Ship files, or - for standard input, with no configuration.
+
+    Options of a sink go after a question mark: kafka://localhost/logs?compression=zstd
+    """
+    from agent.config.flags import config_from_flags
+    from agent.daemon.launch import launch, require_files
+
+    config = config_from_flags(
+        paths, urls, regexes, {"format": format_name, "charset": charset}, multiline, state_dir
+    )
+    if not follow:
+        require_files(config)
+    once = not follow or set(paths) == {"-"}
+    launch(config, timeout=timeout if once else None, log_level=logging.WARNING if once else logging.INFO)
+
+
+@click.command()
+@config_option
+@click.option("--once", is_flag=True, help="Ship what is there, then exit.")
+@state_dir_option
+@timeout_option
+def run(config_path: str, once: bool, state_dir: str | None, timeout: float) -> None:
+    """Run the daemon."""
+    from agent.daemon.launch import launch
+
+    launch(load(config_path, state_dir), timeout=timeout if once else None, log_level=logging.INFO)

@@ -1,0 +1,143 @@
+"""Turn plain data into the schema's types, with errors that name the file, line and key."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from agent.config.schema import Section
+from agent.config.values import Parsed
+from agent.model import ConfigError
+
+T = TypeVar("T")
+
+_VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "n", "off", "0"), False
+)
+
+
+class Where(NamedTuple):
+    place: str = ""
+    keys: str = ""
+
+    def at(self, key: object) -> "Where":
+        return Where(getattr(key, "place", self.place), f"{self.keys}.{key}" if self.keys else str(key))
+
+    def error(self, problem: str) -> ConfigError:
+        return ConfigError(": ".join(filter(None, (self.place, self.keys, problem))))
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    choices = list(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"known: {', '.join(choices) or 'none'}"
+
+
+def convert(kind: type[T], data: Any, where: Where) -> T:
+    result: T = _convert(kind, data, where)
+    return result
+
+
+def _convert(kind: Any, data: Any, where: Where) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        if data is None and NoneType in arguments:
+            return None
+        options = [option for option in arguments if option is not NoneType]
+        return (
+            _section(options, data, where) if _is_section(options[0]) else _convert(options[0], data, where)
+        )
+    if _is_section(kind):
+        return _section([kind], data, where)
+    if origin is tuple:
+        items = data if isinstance(data, list | tuple) else [] if data is None else [data]
+        return tuple(_convert(arguments[0], item, where) for item in items)
+    if origin is dict:
+        entries = _mapping(data, where).items()
+        return {str(key): _convert(arguments[1], value, where.at(key)) for key, value in entries}
+    try:
+        return _single(kind, data)
+    except ValueError as error:
+        raise where.error(str(error)) from None
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def _mapping(data: Any, where: Where) -> dict[str, Any]:
+    if data is not None and not isinstance(data, dict):
+        raise where.error("expected keys and values (`key: value`, with a space after the colon)")
+    return data or {}
+
+
+@cache
+def field_types(kind: type[Section]) -> dict[str, Any]:
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: hints[name] for name in kind.__struct_fields__}
+
+
+def _section(options: list[type[Section]], data: Any, where: Where) -> Section:
+    given = dict(_mapping(data, where))
+    kind = options[0]
+    if tag_key := kind.__struct_config__.tag_field:
+        by_tag = {str(option.__struct_config__.tag): option for option in options}
+        if tag_key not in given:
+            raise where.error(f"'{tag_key}' is missing; one of {', '.join(by_tag)}")
+        kind = by_tag[_convert(Literal[tuple(by_tag)], given.pop(tag_key), where.at(tag_key))]
+    types = field_types(kind)
+    for key in given:
+        if key not in types:
+            raise where.at(key).error(f"unknown key; {suggest(key, types)}")
+    for field in msgspec.structs.fields(kind):
+        if field.required and field.name not in given:
+            raise where.error(f"'{field.name}' is missing")
+    values = {str(key): _convert(types[key], value, where.at(key)) for key, value in given.items()}
+    try:
+        return kind(**values)
+    except ValueError as error:
+        raise where.error(str(error)) from None
+
+
+def _single(kind: Any, data: Any) -> Any:
+    if data is None:
+        raise ValueError("has no value")
+    if isinstance(data, dict | list):
+        raise ValueError("expected a single value; quote text that starts with [ or { or holds ': '")
+    if get_origin(kind) is Annotated:
+        parsed: Parsed = kind.__metadata__[0]
+        return parsed.parse(expand_environment(str(data)) if parsed.environment else str(data))
+    text = expand_environment(str(data))
+    if kind is str:
+        return text
+    word = text.strip().lower()
+    if get_origin(kind) is Literal:
+        if word not in get_args(kind):
+            raise ValueError(f"'{text}' is not allowed; {suggest(text, get_args(kind))}")
+        return word
+    try:
+        return _BOOLEANS[word] if kind is bool else kind(word)
+    except (KeyError, ValueError):
+        expected = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise ValueError(f"'{text}' is not {expected}") from None
+
+
+def expand_environment(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return "$"
+        if default is not None:
+            return os.environ.get(name) or default
+        if name not in os.environ:
+            raise ValueError(f"environment variable {name} is not set")
+        return os.environ[name]
+
+    return _VARIABLE.sub(value, text)

@@ -1,0 +1,54 @@
+"""The configuration that `ship`'s flags stand for."""
+
+import glob
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from agent.config.load import build_config
+from agent.config.schema import STANDARD_STREAM, Config
+from agent.model import ConfigError
+
+STREAM_NAME = "ship"
+_URL_FORMS = "-, file:PATH or kafka://HOST:PORT/TOPIC"
+
+
+def config_from_flags(
+    paths: Sequence[str],
+    urls: Sequence[str],
+    regexes: Sequence[str],
+    stream_options: dict[str, str | None],
+    multiline: str | None,
+    state_dir: str | None,
+) -> Config:
+    sinks = dict(map(_sink, urls or [STANDARD_STREAM]))
+    stream: dict[str, Any] = {key: value for key, value in stream_options.items() if value is not None}
+    # A name that exists is that file, even if it holds characters that globs use.
+    stream["paths"] = [_verbatim(glob.escape(path) if os.path.lexists(path) else path) for path in paths]
+    stream["sinks"] = list(map(_verbatim, sinks))
+    stream["chunkers"] = {f"regex{number}": {"regex": regex} for number, regex in enumerate(regexes, 1)}
+    if multiline is not None:
+        stream["multiline"] = {"preset" if multiline in ("java", "python", "go") else "start": multiline}
+    state_dir = state_dir and _verbatim(state_dir)
+    return build_config({"state_dir": state_dir, "sinks": sinks, "streams": {STREAM_NAME: stream}})
+
+
+def _verbatim(text: str) -> str:
+    """The shell has had its turn at the environment already."""
+    return text.replace("${", "$${")
+
+
+def _sink(url: str) -> tuple[str, dict[str, Any]]:
+    """A sink's name and settings. The name keys its watermarks, so it leaves the options out."""
+    if url == STANDARD_STREAM:
+        return "stdout", {"type": "stdout"}
+    scheme, _, rest = url.partition(":")
+    rest, _, query = rest.partition("?")
+    name = f"{scheme}:{rest}"
+    options = dict(option.partition("=")[::2] for option in query.split("&") if option)
+    servers, _, target = rest.removeprefix("//").partition("/")
+    if scheme == "file" and rest:
+        return name, options | {"type": "file", "path": _verbatim(rest.removeprefix("//"))}
+    if scheme == "kafka" and rest.startswith("//") and target:
+        return name, options | {"type": "kafka", "brokers": servers.split(","), "topic": target}
+    raise ConfigError(f"--to: expected {_URL_FORMS}")

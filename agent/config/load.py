@@ -1,0 +1,59 @@
+"""Load a configuration file and its conf.d."""
+
+import glob
+import os
+from typing import Any
+
+from agent.config.convert import Where, convert, suggest
+from agent.config.document import read_yaml
+from agent.config.schema import Config
+
+_MERGED_KEYS = "sinks", "streams"
+
+
+def load_config(path: str) -> Config:
+    data = _top_level(path)
+    for extra in conf_d_files(path):
+        _merge(data, extra)
+    return build_config(data, path)
+
+
+def conf_d_files(path: str) -> list[str]:
+    directory = glob.escape(os.path.join(os.path.dirname(path), "conf.d"))
+    return sorted(glob.glob(f"{directory}/*.yaml") + glob.glob(f"{directory}/*.yml"))
+
+
+def build_config(data: dict[str, Any], place: str = "") -> Config:
+    """Every way of configuring the agent ends here."""
+    root = Where(place)
+    config = convert(Config, data, root)
+    if not config.streams:
+        raise root.error("no streams are configured")
+    for name in data["streams"]:
+        for sink in config.streams[name].sinks:
+            if sink not in config.sinks:
+                where = root.at("streams").at(name).at("sinks")
+                raise where.error(f"no sink is named '{sink}'; {suggest(sink, config.sinks)}")
+    return config
+
+
+def _top_level(path: str) -> dict[str, Any]:
+    data = read_yaml(path)
+    if data is not None and not isinstance(data, dict):
+        raise Where(path).error("expected keys such as `sinks:` and `streams:`")
+    return data or {}
+
+
+def _merge(data: dict[str, Any], path: str) -> None:
+    for key, entries in _top_level(path).items():
+        where = Where(path).at(key)
+        if key not in _MERGED_KEYS:
+            raise where.error(f"not allowed in conf.d; {suggest(key, _MERGED_KEYS)}")
+        known = data[key] = data.get(key) or {}
+        if not isinstance(entries or {}, dict) or not isinstance(known, dict):
+            raise where.error("expected names, each with its settings")
+        for name, entry in (entries or {}).items():
+            if name in known:
+                first = next(other for other in known if other == name)
+                raise where.at(name).error(f"already defined at {first.place}")
+            known[name] = entry

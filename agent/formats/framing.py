@@ -1,0 +1,41 @@
+"""What every framer is asked and answers.
+
+Framers keep no state. Bytes that one leaves unconsumed are offered again, with whatever followed.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class Ending(IntEnum):
+    """What is known about the end of the bytes offered."""
+
+    OPEN = 0  # more may follow
+    QUIET = 1  # the writer has paused: close a multiline record
+    FINAL = 2  # ship even a half line
+
+
+class Frames(Struct):
+    records: list[bytes]
+    consumed: int  # never passes a record that could still grow, even if FINAL has it in `records`
+    starts: Callable[[], Sequence[int]]  # of the records, within the bytes offered
+
+
+class Framer(Protocol):
+    @property
+    def is_text(self) -> bool:
+        """Whether NUL bytes between records are holes in the file rather than data."""
+
+    @property
+    def quiet_after(self) -> float | None:
+        """Seconds without growth after which the ending is QUIET, if that makes a difference."""
+
+    def frame(self, data: bytes, ending: Ending) -> Frames:
+        """Cut `data`, which starts at the start of a record."""
+
+    def end_of_record(self, data: bytes) -> tuple[int, bool]:
+        """For `data` from inside a record too large to frame: how much surely belongs to that
+        record, and whether it ends there."""

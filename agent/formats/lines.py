@@ -1,0 +1,36 @@
+"""One record per line."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from agent.formats.framing import Ending, Frames
+
+
+def starts_of(pieces: Sequence[bytes]) -> list[int]:
+    """Where each piece starts, and then where the next would, with one byte between pieces."""
+    return list(accumulate([len(piece) + 1 for piece in pieces], initial=0))
+
+
+def tidy(records: list[bytes], data: bytes) -> list[bytes]:
+    """Remove the CRs of line ends, and the NULs that a hole in the file puts before a line."""
+    if b"\r" in data:
+        records = [record.replace(b"\r\n", b"\n").removesuffix(b"\r") for record in records]
+    if b"\0" in data:
+        records = [record.lstrip(b"\0") for record in records]
+    return records
+
+
+class Lines:
+    is_text = True
+    quiet_after = None
+
+    def frame(self, data: bytes, ending: Ending) -> Frames:
+        lines = data.split(b"\n")
+        half = lines.pop()
+        if half and ending is Ending.FINAL:
+            lines.append(half)
+        return Frames(tidy(lines, data), len(data) - len(half), lambda: starts_of(lines)[:-1])
+
+    def end_of_record(self, data: bytes) -> tuple[int, bool]:
+        end = data.find(b"\n") + 1
+        return (end, True) if end else (len(data), False)

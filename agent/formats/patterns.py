@@ -1,0 +1,215 @@
+"""Perl regexes, compiled to run on one record or on many at once.
+
+A call into PCRE2 costs microseconds and a match only a fraction of one, so records are joined by
+END and matched in one call. Each pattern runs inside `(*scs:(1)...)`, which ends the subject at the
+end of the captured record. Nothing but anchors and lookbehinds can then tell that the record has
+neighbours: anchors are rewritten, and a pattern that cannot be made safe has no `embedded` form.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import pcre2
+
+END = "\x1e"
+RECORD = rf"([^{END}]*+){END}"
+_RECORD_START = f"(?<![^{END}])"
+
+BATCH_STEPS = 100_000  # per record; one that needs more is matched alone
+RECORD_STEPS = 1_000_000
+LONG_RECORD = 1 << 15  # characters; matched alone, with fewer steps
+_CHARACTER_STEPS = 1 << 32
+
+_JIT_STACK_LIMIT = -46
+
+_QUOTED = r"\\Q.*?(?:\\E|\Z)"
+_ESCAPE = r"\\[xpPNo]\{[^}]*\}|\\x[0-9a-fA-F]{0,2}|\\c.|\\[pP].|\\."
+_TOKEN = re.compile(
+    rf"""{_QUOTED} | {_ESCAPE}
+    | \[\^?+\]?+(?:\[:\^?\w+:\]|{_QUOTED}|\\.|[^\]])*+\]
+    | \(\?\#[^)]*\) | \(\?P?[<']\w+[>'] | \(\?<?[=!>] | \(\?[a-zA-Z^-]*[:)] | \([?*]
+    | (?:[*+?]|\{{\d*,?\d*\}})[+?]?
+    | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_HEX = re.compile(rf"{_QUOTED}|\\x\{{\s*([0-9a-fA-F]+)\s*\}}|\\x([0-9a-fA-F]{{1,2}})|\\.", re.DOTALL)
+_NAMED_GROUP = re.compile(r"\(\?P?[<'](\w+)[>']")
+_HARMLESS_GROUP = re.compile(r"\(\?(?:<?[=!]|>|[isU-]*[:)])")
+_BACK_REFERENCE = re.compile(r"\\[1-9gkKGXR]")
+_DRIVES_THE_SEARCH = re.compile(r"\(\*[A-Z:]|\(\?[R0]\)")
+_LITERAL = re.compile(r"[^\\.^$|*+?{(\[]|\\[^a-zA-Z0-9]")
+_NEVER_MATCHES_END = re.compile(r"[^\\.\[(\x1e]|\\[dwshtnrbB]|\\[^\w\x1e]|\[(?:[ -\[_-~]|\\[dwsh\W])+\]")
+
+
+class PatternError(ValueError):
+    pass
+
+
+class CutOff(Exception):
+    """A match ran into its step limit."""
+
+
+def compile_limited(pattern: str, steps: int, *, jit: bool = True) -> Any:
+    return pcre2.compile(f"(*LIMIT_MATCH={steps})(*LIMIT_HEAP=32768)(?J){pattern}", jit=jit)
+
+
+class Pattern:
+    """A user's regex, searched unanchored."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        if "\b" in source:
+            raise PatternError(r"holds a backspace: write \b inside single quotes, not double ones")
+        try:
+            # The binding reads \x{263A} as JavaScript does, and Perl's way is wanted.
+            self._text = _HEX.sub(_code_point, source)
+            compiled = pcre2.compile(f"(?J){self._text}", jit=False)
+        except pcre2.PatternError as error:
+            position = min(len(source), error.pos - len("(?J)"))
+            problem = error.msg.partition("; ")[2]
+            raise PatternError(f"{problem} at position {position}: {source[:position]} <-- here") from None
+        self.tokens = list(_tokens(self._text))
+        numbers = compiled.groupindex
+        declared = [match[1] for match in map(_NAMED_GROUP.fullmatch, self.tokens) if match]
+        self.names: list[str] = sorted(numbers, key=numbers.get)
+        self._repeated = {name for name in self.names if declared.count(name) > 1}
+        self._alone: dict[tuple[int, bool], Any] = {}
+
+    @cached_property
+    def embedded(self) -> str | None:
+        """For use right after RECORD. Its only groups are the named ones, in the order of `names`."""
+        parts: list[str] = []
+        behind: list[bool] = [False]  # for each open group, whether it is inside a lookbehind
+        if self._repeated:
+            return None
+        for token in self.tokens:
+            if token in ("^", r"\A"):
+                token = _RECORD_START
+            elif token == ")":
+                behind.pop()
+            elif token.startswith("("):
+                if _NAMED_GROUP.fullmatch(token):
+                    token = "("
+                elif token == "(":
+                    token = "(?:"
+                elif not _HARMLESS_GROUP.fullmatch(token):
+                    return None
+                if not token.endswith(")"):
+                    behind.append(behind[-1] or token.startswith("(?<"))
+            elif _BACK_REFERENCE.match(token) or (behind[-1] and not _NEVER_MATCHES_END.fullmatch(token)):
+                return None
+            parts.append(token)
+        return f"(*scs:(1){self._skip}(?:{''.join(parts)}))"
+
+    @cached_property
+    def top_level(self) -> list[str] | None:
+        """The tokens that every match runs through, with the brackets of plain groups left out.
+
+        A group that is optional, repeated or has alternatives stands as one "(" token.
+        None if the whole pattern has alternatives, or flags that change what a token means.
+        """
+        stack: list[tuple[str, list[str]]] = [("", [])]
+        for token, following in zip(self.tokens, [*self.tokens[1:], ""]):
+            if token == ")" and len(stack) > 1:
+                opener, inner = stack.pop()
+                plain = opener in ("(", "(?:") or _NAMED_GROUP.fullmatch(opener)
+                whole = plain and "|" not in inner and following[:1] not in ("*", "+", "?", "{")
+                stack[-1][1].extend(inner if whole else ["("])
+            elif token.startswith("(") and (token.endswith(")") or token in ("(?", "(*")):
+                return None
+            elif token.startswith("("):
+                stack.append((token, []))
+            else:
+                stack[-1][1].append(token)
+        return None if "|" in stack[0][1] else stack[0][1]
+
+    @property
+    def anchored(self) -> bool:
+        return (self.top_level or [""])[0] in ("^", r"\A")
+
+    @property
+    def looks_behind(self) -> bool:
+        return "(?<=" in self.tokens or "(?<!" in self.tokens
+
+    @property
+    def _skip(self) -> str:
+        """Moves to each place where a match may start."""
+        if self.anchored:
+            return ""
+        opening = (self.top_level or [])[:2]
+        if opening in ([".", "*"], [".", "+"], [".", "*?"], [".", "+?"]) and not self._refers_back:
+            return r"(?:[^\n]*+\n)*?"  # a later start on the same line can only fail again, slowly
+        return "(?s:.*?)"
+
+    @property
+    def _refers_back(self) -> bool:
+        return any(map(_BACK_REFERENCE.match, self.tokens))
+
+    @cached_property
+    def literal(self) -> str:
+        """The longest text that every match holds; perhaps none."""
+        tokens = self.top_level or []
+        runs = [""]
+        for token, following in zip(tokens, [*tokens[1:], ""]):
+            if _LITERAL.fullmatch(token) and following[:1] not in ("*", "?", "{"):
+                runs[-1] += token[-1]
+            else:
+                runs.append("")
+        return max(runs, key=len)
+
+    def _compiled(self, length: int, *, jit: bool) -> Any:
+        # One step can cross the whole record, so longer records get fewer of them.
+        steps = min(RECORD_STEPS, _CHARACTER_STEPS >> length.bit_length())
+        if (steps, jit) not in self._alone:
+            # PCRE2 counts afresh at each place where it starts a search; one anchored match counts
+            # them all. The tail ends a \\Q or a comment that the pattern left open.
+            whole = f"\\A{self._skip}(?:{self._text}\\E(?x)\n)"
+            text = self._text if _DRIVES_THE_SEARCH.search(self._text) else whole
+            self._alone[steps, jit] = compile_limited(text, steps, jit=jit)
+        return self._alone[steps, jit]
+
+    def search(self, text: str) -> dict[str, str] | None:
+        """The named groups that took part, or None without a match. May raise CutOff."""
+        if self.literal not in text:
+            return None
+        try:
+            try:
+                match = self._compiled(len(text), jit=True).search(text)
+            except pcre2.LibraryError as error:
+                if error.code != _JIT_STACK_LIMIT:
+                    raise
+                match = self._compiled(len(text), jit=False).search(text)  # its frames are on the heap
+        except pcre2.LibraryError:
+            raise CutOff from None
+        if match is None:
+            return None
+        found = {name: self._group(match, name) for name in self.names}
+        return {name: value for name, value in found.items() if value is not None}
+
+    def _group(self, match: Any, name: str) -> str | None:
+        value: str | None = match[name]
+        if name in self._repeated:
+            value = match.expand(f"${{{name}:+=${{{name}}}:}}")
+            return value[1:] if value else None
+        return value
+
+
+def _code_point(match: re.Match[str]) -> str:
+    digits = match[1] or match[2]
+    return rf"\N{{U+{digits}}}" if digits else match[0]
+
+
+def _tokens(text: str) -> Iterator[str]:
+    """Comments are dropped, and so is the layout of a pattern that starts with (?x)."""
+    extended = text.startswith("(?x)")
+    position = len("(?x)") if extended else 0
+    while match := _TOKEN.match(text, position):
+        token, position = match[0], match.end()
+        if extended and token == "#":
+            position = text.find("\n", position) + 1 or len(text)
+        elif token.startswith(r"\Q"):
+            yield from map(re.escape, token[2:].removesuffix(r"\E"))
+        elif not token.startswith("(?#") and not (extended and token in " \t\n\r\f\v"):
+            yield token

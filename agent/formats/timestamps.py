@@ -1,0 +1,8 @@
+"""Every time that the product reads or writes as text."""
+
+import time
+
+
+def rfc3339(epoch: float) -> str:
+    second, millisecond = divmod(int(epoch * 1000), 1000)
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{millisecond:03}Z", time.gmtime(second))

@@ -1,0 +1,248 @@
+"""One destination: a queue bounded in bytes, and the only retry loop of the product."""
+
+import asyncio
+import io
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from agent.bell import Bell
+from agent.model import Failure, Origin, Parcel, Position, Receipt, Reject, Sink, SinkError, Verdict
+from agent.pipeline.ledger import Ledger
+from agent.pipeline.retry import Backoff, SendSize, take
+from agent.state.dead_letters import DeadLetters
+from agent.trouble import Troubles, describe
+
+log = logging.getLogger("tailrace")
+
+T = TypeVar("T")
+
+_RECORD_OVERHEAD, _PARCEL_OVERHEAD = 48, 600  # what Python spends on each, in bytes
+_SHARED_ROOM = 2 << 20  # how far a lane may trail before it gives up sharing reads
+_DEAD_LETTER_LOG_SECONDS = 10.0
+
+
+class Upstream(Protocol):
+    def wake(self) -> None: ...
+    def rewind(self, lane: str) -> None: ...
+
+
+class _Entry(NamedTuple):
+    parcel: Parcel
+    receipt: Receipt
+    position: Position
+    weight: int
+
+
+class _GivingUp(Exception):
+    """The sink failed while the lane was closing."""
+
+
+class Lane:
+    def __init__(self, key: str, sink: Sink, dead_letters: DeadLetters, upstream: Upstream) -> None:
+        self.key = key
+        self.sink = sink
+        self.ledger = Ledger()
+        self.troubles = Troubles()
+        self.progressed_at = time.monotonic()
+        self._subject = f"sink {key}"
+        self._dead_letters = dead_letters
+        self._upstream = upstream
+        self._queue: deque[_Entry] = deque()
+        self._queued = 0  # bytes waiting
+        self._sending = 0  # bytes taken from the queue and not yet accepted
+        self._work = Bell()
+        self._closed = Bell()
+        self._closing = self._flushing = False
+        self._backoff = Backoff()
+        self._size = SendSize(sink.send_bytes)
+        self._dead_letter_logged_at = -_DEAD_LETTER_LOG_SECONDS
+
+    @property
+    def hungry(self) -> bool:
+        return self._queued < self.sink.send_bytes
+
+    @property
+    def has_room(self) -> bool:
+        return self._queued < self.sink.send_bytes + _SHARED_ROOM
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._queued or self._sending)
+
+    @property
+    def settled(self) -> bool:
+        return not self.busy and not self.ledger
+
+    def stalled_for(self) -> float:
+        return time.monotonic() - self.progressed_at if self.busy or self.troubles.causes else 0.0
+
+    def put(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
+        if not self.busy and not self.troubles.causes:
+            self.progressed_at = time.monotonic()
+        batch = parcel.batch
+        weight = parcel.size + len(parcel.payloads) * _RECORD_OVERHEAD + _PARCEL_OVERHEAD
+        if parcel.payloads is not batch.records or batch.rejects:
+            weight += batch.end - batch.start + len(batch.records) * _RECORD_OVERHEAD
+        self._queue.append(_Entry(parcel, receipt, position, weight))
+        self._queued += weight
+        self._work.ring()
+
+    def flush(self) -> None:
+        """Store as soon as the queue is empty, without waiting for the sink's own time."""
+        if not self.settled:
+            self._flushing = True
+            self._work.ring()
+
+    def close(self) -> None:
+        """Make `run` return once all is stored, or at the sink's next failure."""
+        self._closing = True
+        self._work.ring()
+        self._closed.ring()
+
+    async def run(self) -> None:
+        try:
+            while not (self._closing and self.settled):
+                hurry = (self._flushing or self._closing) and not self._queue
+                if self.ledger and (hurry or self.sink.store_in() <= 0):
+                    await self._store()
+                elif self._queue:
+                    await self._send_some()
+                else:
+                    self._flushing = False
+                    await self._work.wait(self.sink.store_in() if self.ledger else None)
+        except _GivingUp:
+            pass
+
+    async def _send_some(self) -> None:
+        entries: list[_Entry] = []
+        room = self.sink.send_bytes
+        while self._queue and (not entries or self._queue[0].parcel.size < room):
+            entries.append(self._queue.popleft())
+            room -= entries[-1].parcel.size + 1
+        self._sending = sum(entry.weight for entry in entries)
+        self._queued -= self._sending
+        self._upstream.wake()
+
+        parcels = [entry.parcel for entry in entries]
+        if rejects := [(p.batch.origin, reject) for p in parcels for reject in p.batch.rejects]:
+            await self._bury(rejects)
+        pending = deque(parcel for parcel in parcels if parcel.payloads)
+        while pending:
+            again = await self._attempt(take(pending, self._size.limit(time.monotonic())))
+            pending.extendleft(reversed(again))
+        for entry in entries:
+            self.ledger.accept(entry.receipt, entry.position)
+        self._sending = 0
+        self.progressed_at = time.monotonic()
+
+    async def _attempt(self, parcels: list[Parcel]) -> list[Parcel]:
+        """Send once, and return what must be sent again."""
+        try:
+            failures = await self._within_deadline(self.sink.send(parcels))
+        except SinkError as error:
+            await self._pause(self._subject, str(error))
+            return parcels
+        for parcel in parcels:
+            self._count_delivered(parcel, 1)
+        if failures:
+            return await self._sort_out(parcels, failures)
+        self._backoff.reset()
+        self.troubles.resolve(self._subject)
+        return []
+
+    async def _sort_out(self, parcels: list[Parcel], failures: Sequence[Failure]) -> list[Parcel]:
+        again: list[list[int]] = [[] for _ in parcels]
+        refused: list[tuple[Parcel, str]] = []
+        causes: list[str] = []
+        too_large = [failure for failure in failures if failure.verdict is Verdict.TOO_LARGE]
+        is_lone = sum(len(parcel.payloads) for parcel in parcels) == 1
+        for failure in failures:
+            failed = parcels[failure.parcel].pick(failure.indexes)
+            self._count_delivered(failed, -1)
+            if failure.verdict is Verdict.REFUSED or (failure.verdict is Verdict.TOO_LARGE and is_lone):
+                refused.append((failed, failure.reason))
+            else:
+                again[failure.parcel] += failure.indexes
+                causes += [failure.reason] if failure.verdict is Verdict.RETRY else []
+        if too_large:
+            self._size.too_large(sum(parcel.size for parcel in parcels), time.monotonic())
+        if refused:
+            await self._bury(_as_rejects(refused))
+        if sum(map(len, again)) < sum(len(parcel.payloads) for parcel in parcels):
+            self.progressed_at = time.monotonic()
+            self._backoff.reset()
+        if causes:
+            await self._pause(self._subject, causes[0])
+        return [parcel.pick(sorted(indexes)) for parcel, indexes in zip(parcels, again) if indexes]
+
+    def _count_delivered(self, parcel: Parcel, sign: int) -> None:
+        self.ledger.count(parcel.batch.origin.stream, "delivered", sign * len(parcel.payloads))
+
+    async def _store(self) -> None:
+        try:
+            await self._within_deadline(self.sink.store())
+        except SinkError as error:
+            self.ledger.void()
+            self._queue.clear()
+            self._queued = 0
+            self._upstream.rewind(self.key)
+            await self._pause(self._subject, str(error))
+        else:
+            self.ledger.settle()
+
+    async def _bury(self, rejects: list[tuple[Origin, Reject]]) -> None:
+        subject = f"dead letters of {self._subject}"
+        for stream in {origin.stream for origin, _ in rejects}:  # each can be replayed or dropped alone
+            letters = [letter for letter in rejects if letter[0].stream == stream]
+            while cause := await self._try_to_bury(letters):
+                await self._pause(subject, cause)
+        self.troubles.resolve(subject)
+        for origin, _ in rejects:
+            self.ledger.count(origin.stream, "dead_lettered", 1)
+        if time.monotonic() - self._dead_letter_logged_at >= _DEAD_LETTER_LOG_SECONDS:
+            self._dead_letter_logged_at = time.monotonic()
+            origin, first = rejects[0]
+            where = f"{origin.path} at byte {first.offset}"
+            log.warning("%s: dead letter from %s: %s", self._subject, where, first.reason)
+
+    async def _try_to_bury(self, rejects: list[tuple[Origin, Reject]]) -> str | None:
+        try:
+            await asyncio.to_thread(self._dead_letters.write, self.key, rejects)
+        except OSError as error:
+            return describe(error)
+        return None
+
+    async def _within_deadline(self, call: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(self.sink.deadline) as deadline:
+                return await call
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) and self.sink.deadline is None:
+                raise  # whoever read our output has had enough
+            timed_out = deadline.expired()
+            raise SinkError(
+                f"no answer in {self.sink.deadline:g}s" if timed_out else describe(error)
+            ) from None
+
+    async def _pause(self, subject: str, cause: str) -> None:
+        self.troubles.report(subject, cause)
+        if not self._closing:
+            await self._closed.wait(self._backoff.next_delay())
+        if self._closing:
+            raise _GivingUp
+
+
+def _as_rejects(refused: list[tuple[Parcel, str]]) -> list[tuple[Origin, Reject]]:
+    """The dead letter is the record, not its encoding, so that a replay takes the stream's way again."""
+    rejects = []
+    batch = None
+    offsets: Sequence[int] = ()
+    for parcel, reason in refused:
+        if parcel.batch is not batch:
+            batch, offsets = parcel.batch, parcel.batch.offsets()
+        for row in parcel.rows:
+            rejects.append((batch.origin, Reject(offsets[row], reason, io.BytesIO(batch.records[row]))))
+    return rejects

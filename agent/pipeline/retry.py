@@ -1,0 +1,56 @@
+"""The decisions of retrying: how long to wait, and how much to send."""
+
+import random
+from bisect import bisect_right
+from collections import deque
+from itertools import accumulate
+
+from agent.model import Parcel
+
+FIRST_DELAY, MAX_DELAY = 0.05, 5.0
+_RETRY_FULL_SIZE_AFTER = 600.0
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self._ceiling = FIRST_DELAY
+
+    def next_delay(self) -> float:
+        """Jittered, so that a fleet does not return to a recovering server in step."""
+        delay = random.uniform(self._ceiling / 2, self._ceiling)
+        self._ceiling = min(self._ceiling * 2, MAX_DELAY)
+        return delay
+
+    def reset(self) -> None:
+        self._ceiling = FIRST_DELAY
+
+
+class SendSize:
+    """Learns the destination's limit on one request from its refusals."""
+
+    def __init__(self, preferred: int) -> None:
+        self._preferred = self._bytes = preferred
+        self._lowered_at = 0.0
+
+    def limit(self, now: float) -> int:
+        return self._bytes if now - self._lowered_at < _RETRY_FULL_SIZE_AFTER else self._preferred
+
+    def too_large(self, size: int, now: float) -> None:
+        # Closing in on one large record ends with that record's size, and so lifts the limit again.
+        self._bytes, self._lowered_at = min(self._preferred, size // 2), now
+
+
+def take(parcels: deque[Parcel], limit: int) -> list[Parcel]:
+    """Remove up to `limit` bytes from the front, but at least one record."""
+    taken: list[Parcel] = []
+    while parcels and parcels[0].size < limit:
+        limit -= parcels[0].size
+        taken.append(parcels.popleft())
+    if not taken:
+        parcel = parcels.popleft()
+        total = len(parcel.payloads)
+        count = max(1, bisect_right(list(accumulate(len(payload) + 1 for payload in parcel.payloads)), limit))
+        taken.append(parcel.pick(range(count)))
+        if count < total:
+            parcels.appendleft(parcel.pick(range(count, total)))
+    return taken

@@ -1,0 +1,46 @@
+"""Open a log without being led to a file that its writer could not read."""
+
+import errno
+import os
+import stat
+
+_MAX_LINKS = 40
+_DIRECTORY = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+
+def open_log(path: str) -> int:
+    """A symbolic link is followed only if root, our user or the owner of the file made it.
+
+    The path is walked one descriptor at a time, so nothing can be swapped between check and use.
+    """
+    remaining = path.split("/")[::-1]
+    link_owners: list[int] = []
+    current = os.open("/", _DIRECTORY)
+    try:
+        while remaining:
+            if not (name := remaining.pop()):
+                continue
+            status = os.stat(name, dir_fd=current, follow_symlinks=False)
+            flags = _DIRECTORY if remaining else _FILE
+            if stat.S_ISLNK(status.st_mode):
+                target = os.readlink(name, dir_fd=current)
+                again = os.stat(name, dir_fd=current, follow_symlinks=False)
+                link_owners += {status.st_uid, again.st_uid}
+                if len(link_owners) > _MAX_LINKS:
+                    raise OSError(errno.ELOOP, "too many symbolic links")
+                remaining += target.split("/")[::-1]
+                name, flags = "/" if target.startswith("/") else ".", _DIRECTORY
+            elif not remaining and not stat.S_ISREG(status.st_mode):
+                raise OSError(errno.EINVAL, "is not a regular file")  # opening a device can act on it
+            current, parent = os.open(name, flags, dir_fd=current), current
+            os.close(parent)
+        status = os.fstat(current)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "is not a regular file")
+        if strangers := set(link_owners) - {0, os.geteuid(), status.st_uid}:
+            raise OSError(errno.EACCES, f"reached by a link of user {min(strangers)}, who does not own it")
+    except BaseException:
+        os.close(current)
+        raise
+    return current

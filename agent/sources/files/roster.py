@@ -1,0 +1,116 @@
+"""The files that one stream knows, by log and by path."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from agent.config.units import show_size
+from agent.model import Origin, Position
+from agent.sources.files.descriptors import Descriptors
+from agent.sources.files.spool import Spool
+from agent.sources.files.tracked import TrackedFile
+from agent.sources.rules import Rules
+from agent.state.records import FileRecord
+from agent.state.store import Store
+
+log = logging.getLogger("tailrace")
+
+
+class Roster:
+    def __init__(
+        self,
+        stream: str,
+        lanes: Iterable[str],
+        rules: Rules,
+        store: Store,
+        descriptors: Descriptors,
+        spool: Spool | None,
+    ) -> None:
+        self.stream = stream
+        self.lanes = list(lanes)
+        self.rules = rules
+        self.store = store
+        self.descriptors = descriptors
+        self.spool = spool
+        self.logs: dict[str, list[TrackedFile]] = {}  # generations, oldest first
+        self.by_path: dict[str, TrackedFile] = {}
+        self.lost_bytes: Counter[str] = Counter()  # by cause
+        self.has_new_ids = False
+        self._last_order = 0
+
+    def __iter__(self) -> Iterator[TrackedFile]:
+        return iter([file for files in self.logs.values() for file in files])
+
+    def origin_of(self, record: FileRecord) -> Origin:
+        return Origin(self.stream, record.id, record.name, record.log, record.inode)
+
+    def next_order(self) -> int:
+        self._last_order += 1
+        return self._last_order
+
+    def new_id(self) -> str:
+        self.has_new_ids = True
+        return os.urandom(12).hex()
+
+    def add(self, record: FileRecord) -> TrackedFile:
+        if not record.skipped:
+            # A lane that is new to a file starts where the furthest one is: nothing is rewound for it.
+            furthest = max(record.marks.values(), default=Position())
+            record.marks = {lane: record.marks.get(lane, furthest) for lane in self.lanes}
+        file = TrackedFile(record, self)
+        self._last_order = max(self._last_order, record.order)
+        self.place(file)
+        return file
+
+    def place(self, file: TrackedFile) -> None:
+        """Enter it under its record's log and path."""
+        files = self.logs.setdefault(file.record.log, [])
+        files.append(file)
+        files.sort(key=lambda other: other.record.order)
+        self.by_path[file.record.path] = file
+        file.save()
+
+    def displace(self, file: TrackedFile) -> None:
+        files = self.logs[file.record.log]
+        files.remove(file)
+        if not files:
+            del self.logs[file.record.log]
+        if self.by_path.get(file.record.path) is file:
+            del self.by_path[file.record.path]
+
+    def forget(self, file: TrackedFile) -> None:
+        self.displace(file)
+        self.unspool(file)
+        file.close()
+        file.cursors.clear()
+        self.store.delete(FileRecord, file.record.id)
+
+    def unspool(self, file: TrackedFile) -> None:
+        if file.spooled and self.spool:
+            self.spool.remove(file.spooled)
+            file.spooled = None
+
+    def lose_after(self, file: TrackedFile, kept: int, cause: str) -> None:
+        """The file's content past `kept` is gone. What a lane has not read of that is lost."""
+        record = file.record
+        read = min((cursor.cutter.position.sent for cursor in file.cursors.values()), default=record.size)
+        lost = record.size - max(kept, read)
+        if lost > 0:
+            self.lost_bytes[cause] += lost
+            log.error(
+                "%s: LOST %d bytes (%s) that were not yet sent: %s",
+                record.path,
+                lost,
+                show_size(lost),
+                _CAUSES[cause],
+            )
+        elif file.cursors and record.compression and not record.complete and cause != "truncated":
+            log.error("%s: LOST what was not yet sent of this archive: %s", record.path, _CAUSES[cause])
+
+
+_CAUSES = {
+    "truncated": "it was truncated or overwritten, and no copy holds them",
+    "deleted": "it was deleted while the agent did not have it open",
+    "spool_full": "it was deleted, its sink is not taking records, and the spool is full",
+}

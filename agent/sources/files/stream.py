@@ -1,0 +1,205 @@
+"""One stream's files. Everything here is driven by calls that are told the time."""
+
+import logging
+import time
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from agent.config.schema import STANDARD_STREAM, StreamConfig
+from agent.model import Outlet, Position
+from agent.sources.files import deletion
+from agent.sources.files.descriptors import Descriptors
+from agent.sources.files.discovery import OwnFiles, Survey
+from agent.sources.files.globs import Selection, absolute
+from agent.sources.files.reader import Reader
+from agent.sources.files.roster import Roster
+from agent.sources.files.rotation import Reconciliation
+from agent.sources.files.spool import Spool
+from agent.sources.files.tracked import Changed, TrackedFile
+from agent.sources.rules import Rules
+from agent.state.records import FileRecord, StreamRecord
+from agent.state.store import Store
+from agent.trouble import Troubles, describe
+
+log = logging.getLogger("tailrace")
+
+_TEND_SECONDS = 0.25
+_SCAN_SHARE = 0.1  # of the time, however often directories change
+
+
+class Shared(Struct):
+    """What all file streams of an agent have in common."""
+
+    store: Store
+    descriptors: Descriptors
+    spool: Spool | None
+    own_files: OwnFiles
+
+
+class FileStream:
+    def __init__(self, name: str, config: StreamConfig, rules: Rules, outlet: Outlet, shared: Shared) -> None:
+        self.name = name
+        self.config = config
+        self.selection = Selection([path for path in config.paths if path != STANDARD_STREAM], config.exclude)
+        self.roster = Roster(name, outlet.lanes, rules, shared.store, shared.descriptors, shared.spool)
+        self.reader = Reader(outlet, self.roster.logs, self.want_scan)
+        self.troubles = Troubles()
+        self.passed_over: dict[str, str] = {}
+        self.directories: Collection[str] = ()
+        self.wants_scan = True
+        self.scanned_at = self._scan_allowed_at = self._tend_at = 0.0
+        self._shared = shared
+        self._deleted: list[TrackedFile] = []
+        self._upkeep = Troubles()
+        self._resume()
+
+    def _resume(self) -> None:
+        store, spool = self._shared.store, self._shared.spool
+        before = next((record for record in store.load(StreamRecord) if record.name == self.name), None)
+        # Logs outside this selection have their first start now. After a loss of state none has.
+        self._known_selection = self.selection if store.recovering else None
+        if before:
+            self._known_selection = Selection(before.paths, before.exclude)
+        records = {record.id: record for record in store.load(FileRecord) if record.stream == self.name}
+        spooled = {}
+        for record, kept in spool.found(self.name) if spool else ():
+            spooled[record.id] = kept
+            if record.id not in records:
+                record.marks = dict.fromkeys(self.roster.lanes, Position(kept.start, kept.start))
+                records[record.id] = record
+        for record in records.values():
+            if not self.selection.takes(record.name):
+                continue  # its watermarks stay, should it be configured again
+            file = self.roster.add(record)
+            if record.id in spooled:
+                kept = spooled[record.id]
+                file.spooled, file.sealed, file.deleted_at = kept, True, 0.0
+                if not record.compression:
+                    self.roster.lose_after(file, kept.end, "deleted")
+                    record.size = max(record.size, kept.end)
+                self.reader.touch(file)
+
+    def want_scan(self) -> None:
+        self.wants_scan = True
+
+    def notice(self, written: Iterable[str]) -> None:
+        by_path = self.roster.by_path
+        for path in written:
+            if file := by_path.get(path):
+                self.reader.touch(file)
+                if file.record.compression:
+                    self.wants_scan = True
+
+    def next_scan_at(self, interval: float) -> float:
+        return max(self._scan_allowed_at, 0.0 if self.wants_scan else self.scanned_at + interval)
+
+    def scan(self, now: float) -> None:
+        began = time.thread_time()
+        roster, known = self.roster, self._known_selection
+        survey = Survey(
+            self.selection,
+            {log: files[-1].record.name for log, files in roster.logs.items()},
+            self._shared.own_files,
+        )
+        outcome = Reconciliation(
+            roster,
+            survey,
+            now,
+            is_first_start=lambda name: known is not self.selection and not (known and known.takes(name)),
+            from_end=known is None and self.config.start == "end",
+        )
+        self._deleted, self.wants_scan = outcome.deleted, outcome.unsettled
+        self._tend_at = now
+        self.directories = survey.to_watch()
+        self._report(survey)
+        if known is not self.selection:
+            self._known_selection = self.selection
+            exclude = tuple(
+                absolute(pattern) if "/" in pattern else pattern for pattern in self.config.exclude
+            )
+            roster.store.put(
+                self.name, StreamRecord(self.name, tuple(map(absolute, self.config.paths)), exclude)
+            )
+        if roster.has_new_ids:
+            roster.has_new_ids = False
+            roster.store.commit(durable=True)  # before any record is sent under a new id
+        for file in outcome.touched:
+            self.reader.touch_if_behind(file)
+        for file in roster:
+            self._after_scan(file)
+        self.scanned_at = now
+        self._scan_allowed_at = now + min(1.0, (time.thread_time() - began) / _SCAN_SHARE)
+
+    def _after_scan(self, file: TrackedFile) -> None:
+        for cursor in file.cursors.values():
+            if cursor.unread:  # it may have been waiting for an older generation to be found
+                self.reader.queue(cursor)
+        if file.deleted_at is not None and file.sealed and file.finished:
+            self._deleted.remove(file)
+            self.roster.forget(file)
+        elif self.config.delete_after is not None:
+            deletion.delete_if_due(file, self.roster, self.config.delete_after, self._upkeep)
+
+    def _report(self, survey: Survey) -> None:
+        for path in self.troubles.causes.keys() - survey.errors.keys():
+            self.troubles.resolve(path)
+        for path, cause in survey.errors.items():
+            self.troubles.report(path, cause)
+        for path in self.reader.troubles.causes.keys() - self.roster.by_path.keys():
+            self.reader.troubles.forget(path)
+        for path, reason in survey.passed_over.items():
+            if path not in self.passed_over and reason not in ("excluded", "is a directory"):
+                log.warning("%s: not read, as it %s", path, reason)
+        self.passed_over = survey.passed_over
+
+    def next_turn_at(self) -> float:
+        if self.reader.has_work:
+            return 0.0
+        return min(self.reader.next_due, self._tend_at) if self._deleted else self.reader.next_due
+
+    def turn(self, now: float) -> None:
+        if self._deleted and now >= self._tend_at:
+            self._tend_at = now + _TEND_SECONDS
+            for file in self._deleted:
+                try:
+                    self._tend(file, now)
+                except (OSError, Changed) as error:
+                    self._upkeep.report(file.record.path, describe(error))
+        self.reader.turn(now)
+
+    def _tend(self, file: TrackedFile, now: float) -> None:
+        if deletion.note_growth(file, now):
+            self.reader.touch(file)
+        if deletion.secure(file, self.roster, self.reader.outlet.lanes, self._upkeep):
+            self._tend_at = now
+        if file.changed or (file.sealed and file.finished):
+            self.wants_scan = True  # which finds its heir, or forgets it
+
+    def rewind(self, lane: str) -> None:
+        for file in self.roster:
+            if lane in file.cursors:
+                file.rewind(lane)
+                self.reader.touch_if_behind(file)
+
+    def finish(self) -> None:
+        self.reader.finishing = True
+        for file in self.roster:
+            self.reader.touch_if_behind(file)
+
+    def problems(self) -> list[str]:
+        lost = [
+            f"stream {self.name}: {size} bytes were lost ({cause})"
+            for cause, size in self.roster.lost_bytes.items()
+        ]
+        return self.troubles.lines() + self.reader.troubles.lines() + lost
+
+    def secure_deleted(self, deadline: float) -> None:
+        """Spool what only our descriptors keep, for as long as there is time."""
+        self.scan(time.monotonic())
+        for file in self._deleted:
+            deletion.note_growth(file, time.monotonic())
+            while time.monotonic() < deadline and deletion.secure(
+                file, self.roster, self.reader.outlet.lanes, self._upkeep
+            ):
+                pass

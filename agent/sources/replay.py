@@ -1,0 +1,90 @@
+"""Dead letters as a source: each goes through its stream again, to the lane that it was meant for."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from agent.bell import Bell
+from agent.model import Batch, Outlet, Position
+from agent.state.dead_letters import Letter, read_letters
+
+
+class _Removal:
+    """Deletes a file of letters once all of them are stored, or are dead letters anew."""
+
+    def __init__(self, path: str, letters: int) -> None:
+        self._path = path
+        self._letters = letters
+        self.void = False  # its lane dropped some of them unstored
+
+    def stored(self, position: Position) -> None:
+        if position.offset == self._letters and not self.void:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path)
+
+
+class ReplaySource:
+    def __init__(
+        self, paths: Sequence[str], outlets: Mapping[str, Outlet], max_bytes: Mapping[str, int]
+    ) -> None:
+        """`max_bytes` is each stream's max_record_bytes."""
+        self.replayed = 0
+        self._paths = list(paths)
+        self._outlets = outlets
+        self._max_bytes = max_bytes
+        self._obstacles: Counter[str] = Counter()
+        self._bell = Bell()
+        self._done = False
+        self._latest: _Removal | None = None
+
+    async def run(self) -> None:
+        for path in self._paths:
+            obstacles = [obstacle for letter, _ in read_letters(path) if (obstacle := self._obstacle(letter))]
+            self._obstacles.update(obstacles)
+            if not obstacles:
+                await self._replay(path)
+        self._done = True
+        await asyncio.Future()
+
+    def _obstacle(self, letter: Letter) -> str | None:
+        stream = letter.origin.stream
+        if stream not in self._outlets or letter.sink not in self._outlets[stream].lanes:
+            return f"stream {stream} has no sink {letter.sink} in this configuration"
+        if letter.length > self._max_bytes[stream]:
+            return f"over max_record_bytes of stream {stream}"
+        return None
+
+    async def _replay(self, path: str) -> None:
+        letters = [(letter, body.read(letter.length)) for letter, body in read_letters(path)]
+        removal = self._latest = _Removal(path, len(letters))
+        count = 0
+        for (origin, lane), members in groupby(letters, lambda pair: (pair[0].origin, pair[0].sink)):
+            group = list(members)
+            outlet, count = self._outlets[origin.stream], count + len(group)
+            while not outlet.lanes[lane].hungry:
+                await self._bell.wait()
+            offsets, records = [letter.offset for letter, _ in group], [record for _, record in group]
+            batch = Batch(origin, 0, sum(map(len, records)), records, offsets.copy, time.time())
+            outlet.deliver(batch, Position(count, count), {lane: removal})
+        self.replayed += count
+
+    def wake(self) -> None:
+        self._bell.ring()
+
+    def rewind(self, lane: str) -> None:
+        self._obstacles[f"sink {lane} failed to store them"] += 1
+        if self._latest:
+            self._latest.void = True
+
+    def finish(self) -> None:
+        pass
+
+    def exhausted(self, ignoring: Collection[str] = ()) -> bool:
+        return self._done or bool(ignoring)
+
+    def problems(self) -> Collection[str]:
+        return [f"dead letters were kept: {reason}" for reason in self._obstacles]

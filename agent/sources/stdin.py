@@ -1,0 +1,133 @@
+"""Standard input. It cannot be read again, so it moves at the pace of its slowest lane."""
+
+import asyncio
+import os
+import select
+import threading
+import time
+from collections import deque
+from collections.abc import Collection
+
+from agent.bell import Bell
+from agent.formats.charsets import marked_charset
+from agent.formats.framing import Ending
+from agent.model import Batch, Origin, Outlet, Position
+from agent.sources.cutter import READ_BYTES, Cutter
+from agent.sources.rules import Rules
+from agent.trouble import Troubles, describe
+
+UNSTORED_BYTES = 16 << 20  # kept in memory until every lane has stored them
+
+
+class _Progress:
+    def __init__(self, source: "StdinSource") -> None:
+        self._source = source
+        self.position = Position()
+
+    def stored(self, position: Position) -> None:
+        self.position = position
+        self._source.release()
+
+
+class StdinSource:
+    def __init__(self, stream: str, rules: Rules, outlet: Outlet, descriptor: int = 0) -> None:
+        self.origin = Origin(stream, os.urandom(12).hex(), "-", "-")
+        self.marked_charset: str | None = None
+        self.closing: Ending | None = None
+        self._descriptor = descriptor
+        self._outlet = outlet
+        self._cutter = Cutter(rules, Position())
+        self._progress = {lane: _Progress(self) for lane in outlet.lanes}
+        self._unstored: deque[tuple[Batch, Position]] = deque()
+        self._buffer, self._buffer_start = b"", 0
+        self._unread = False
+        self._bell = Bell()
+        self._wanted = threading.Semaphore()
+        self._troubles = Troubles()
+
+    async def run(self) -> None:
+        # A thread, since the descriptor may be a file, and is shared so must stay blocking.
+        threading.Thread(target=self._pump, args=[asyncio.get_running_loop()], daemon=True).start()
+        while True:
+            now, due = time.monotonic(), self._cutter.due
+            if not self._may_deliver():
+                await self._bell.wait()
+            elif self._unread or (due is not None and now >= due):
+                self._cut(now)
+                await asyncio.sleep(0)
+            else:
+                await self._bell.wait(None if due is None else due - now)
+
+    def _pump(self, loop: asyncio.AbstractEventLoop) -> None:
+        data = b"more"
+        while data and self._wanted.acquire():
+            data = b""
+            try:
+                select.select([self._descriptor], [], [])
+                while len(data) < READ_BYTES and (more := os.read(self._descriptor, READ_BYTES)):
+                    data += more
+                    if not select.select([self._descriptor], [], [], 0)[0]:
+                        break
+            except OSError as error:
+                self._troubles.report("standard input", describe(error))
+            try:
+                loop.call_soon_threadsafe(self._received, data)
+            except RuntimeError:  # the loop has closed
+                return
+
+    def _received(self, data: bytes) -> None:
+        used = self._cutter.needs_from - self._buffer_start
+        self._buffer, self._buffer_start = self._buffer[used:] + data, self._buffer_start + used
+        if not self._buffer_start:
+            self.marked_charset = marked_charset(self._buffer)
+        if not data:
+            self.closing = Ending.FINAL
+        self._unread = True
+        self._bell.ring()
+
+    def _may_deliver(self) -> bool:
+        held = self._unstored[-1][0].end - self._unstored[0][0].start if self._unstored else 0
+        if held >= UNSTORED_BYTES:
+            self._outlet.flush()
+        return held < UNSTORED_BYTES and all(lane.hungry for lane in self._outlet.lanes.values())
+
+    def _cut(self, now: float) -> None:
+        if batch := self._cutter.cut(self, now, finishing=False):
+            self._unstored.append((batch, self._cutter.position))
+            self._outlet.deliver(batch, self._cutter.position, self._progress)
+        if self._cutter.at_end and self._unread:
+            self._unread = False
+            self._wanted.release()
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._buffer[offset - self._buffer_start :][:size]
+
+    def data_after(self, offset: int) -> int | None:
+        at_end = offset >= self._buffer_start + len(self._buffer)
+        return None if at_end and self.closing else offset
+
+    def release(self) -> None:
+        stored = min(progress.position for progress in self._progress.values())
+        while self._unstored and self._unstored[0][1] <= stored:
+            self._unstored.popleft()
+        self._bell.ring()
+
+    def wake(self) -> None:
+        self._bell.ring()
+
+    def rewind(self, lane: str) -> None:
+        if progress := self._progress.get(lane):
+            for batch, position in self._unstored:
+                if position > progress.position:
+                    self._outlet.deliver(batch, position, {lane: progress})
+
+    def finish(self) -> None:
+        """Only its writer can end it."""
+
+    def exhausted(self, ignoring: Collection[str] = ()) -> bool:
+        return (self.closing is not None and not self._unread) or any(
+            lane in self._progress for lane in ignoring
+        )
+
+    def problems(self) -> Collection[str]:
+        return self._troubles.lines()

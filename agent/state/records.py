@@ -1,0 +1,43 @@
+"""What is remembered about a file. These are the rows of the watermark database, format version 1."""
+
+from msgspec import Struct
+
+from agent.model import Position
+
+
+class Anchor(Struct, frozen=True, array_like=True, gc=False):
+    """A checksum of the `length` bytes before offset `end`."""
+
+    end: int
+    length: int
+    crc: int
+
+
+class Fingerprint(Struct, omit_defaults=True):
+    head: Anchor | None = None
+    tails: list[Anchor] = []  # ascending; the last is at the furthest point seen
+
+
+class FileRecord(Struct, omit_defaults=True):
+    id: str
+    stream: str
+    name: str  # what events call it
+    log: str  # the real path of the live file that it is, or is a generation of
+    path: str  # the real path at which it was last seen
+    device: int
+    inode: int
+    order: int  # among the generations of its log; older is lower
+    fingerprint: Fingerprint
+    marks: dict[str, Position]  # by lane
+    size: int = 0  # of its content, as far as known
+    marked_charset: str | None = None
+    compression: str | None = None
+    complete: bool = False  # a compressed file has been read to `size`, its end
+    skipped: bool = False  # a generation from before the first start: remembered so as to stay unread
+    missing_since: float | None = None
+
+
+class StreamRecord(Struct):
+    name: str
+    paths: tuple[str, ...]
+    exclude: tuple[str, ...]
