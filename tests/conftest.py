@@ -1,9 +1,30 @@
 import os
 
 import pytest
+from hypothesis import Phase, settings
 
+from tests.installation import SHARED_DATA, Site
 from tests.servers.kafka import Kafka, MockCluster, NoidaKafka
 from tests.servers.programs import reserve_port
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("thorough", deadline=None, database=None, max_examples=1500, phases=[Phase.generate])
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def shared_data():
+    """Other projects' sample files. Their licences keep them out of this repository."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip(f"the third-party samples are not at {SHARED_DATA}")
+    return SHARED_DATA
 
 
 @pytest.fixture

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-import pcre2
 from msgspec import Struct
 
-from agent.formats.patterns import BATCH_STEPS, END, LONG_RECORD, RECORD, CutOff, Pattern, compile_limited
+from agent.formats.patterns import END, LONG_RECORD, RECORD, CutOff, Joined, Pattern
 
 # Stands for a group that took no part. It is compared by identity, which holds because CPython
 # keeps one object for each Latin-1 character.
@@ -41,11 +40,9 @@ class Matcher:
         self._width = max((len(pattern.names) for pattern in patterns), default=0)
         branches = [f"{pattern.embedded}(*:{index})" for index, pattern in self._patterns if pattern.embedded]
         padding = "()" * self._width  # the template may only name groups that exist
-        branches += [f"(*:{NO_MATCH})", f"(*F){padding}"]
-        try:
-            self._combined = compile_limited(rf"\G{RECORD}(?|{'|'.join(branches)})", BATCH_STEPS)
-        except pcre2.LibraryError:  # too large for one program
-            self._combined = None
+        self._combined = Joined(
+            rf"\G{RECORD}(?|{'|'.join([*branches, f'(*:{NO_MATCH})', f'(*F){padding}'])})"
+        )
         groups = "".join(f"${{{number + 2}:-{ABSENT}}}{_FIELD}" for number in range(self._width))
         self._template = f"$*MARK{_FIELD}{groups}"
 
@@ -65,12 +62,9 @@ class Matcher:
         return matches
 
     def _at_once(self, texts: list[str], subject: str) -> Matches | None:
-        if not self._combined:
+        if (replaced := self._combined.sub(self._template, subject)) is None:
             return None
-        try:
-            cells = self._combined.sub(self._template, subject).split(_FIELD)
-        except pcre2.LibraryError:  # some record needs more steps, or more stack
-            return None
+        cells = replaced.split(_FIELD)
         cells.pop()
         stride = self._width + 1
         if len(cells) != stride * len(texts):  # some record holds END

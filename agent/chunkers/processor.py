@@ -36,7 +36,7 @@ class Processor:
         parcels: dict[str, Parcel] = {}
         for encoding in {self._encodings[lane] for lane in lanes}:
             payloads = batch.records if encoding == "raw" or not rows else self._events(batch)
-            parcels[encoding] = Parcel(batch, rows, payloads, len(b"".join(payloads)))
+            parcels[encoding] = Parcel(batch, rows, payloads, sum(map(len, payloads)))
         return {lane: parcels[self._encodings[lane]] for lane in lanes}
 
     def _events(self, batch: Batch) -> list[bytes]:

@@ -2,11 +2,9 @@
 
 from contextlib import suppress
 
-import pcre2
-
 from agent.formats.framing import Ending, Frames
 from agent.formats.lines import starts_of, tidy
-from agent.formats.patterns import BATCH_STEPS, END, RECORD, CutOff, Pattern, compile_limited
+from agent.formats.patterns import END, RECORD, CutOff, Joined, Pattern
 
 # Each says what a line of a trace looks like; any other line starts a record.
 _CONTINUATIONS = {
@@ -39,7 +37,7 @@ class Multiline:
         self._boundary = None
         if start.embedded and END not in start.source and not start.looks_behind:
             line = (RECORD + start.embedded).replace(END, r"\n")
-            self._boundary = compile_limited(rf"\n(?={line})", BATCH_STEPS)
+            self._boundary = Joined(rf"\n(?={line})")
 
     def frame(self, data: bytes, ending: Ending) -> Frames:
         whole = data.rfind(b"\n") + 1
@@ -67,10 +65,9 @@ class Multiline:
         """Cut whole lines into records, each without its last newline."""
         if not lines:
             return []
-        mixed_ends = b"\r" in lines and lines.count(b"\r\n") != lines.count(b"\n")
-        if self._boundary and not mixed_ends and _END_BYTE not in lines and b"\0" not in lines:
-            with suppress(UnicodeDecodeError, pcre2.LibraryError):
-                return self._pieces_at_once(lines)
+        with suppress(UnicodeDecodeError):
+            if pieces := self._pieces_at_once(lines):
+                return pieces
         first, *others = lines[:-1].split(b"\n")
         groups = [[first]]
         for line in others:
@@ -79,11 +76,15 @@ class Multiline:
             groups[-1].append(line)
         return list(map(b"\n".join, groups))
 
-    def _pieces_at_once(self, lines: bytes) -> list[bytes]:
-        assert self._boundary
+    def _pieces_at_once(self, lines: bytes) -> list[bytes] | None:
         has_cr = b"\r" in lines
-        text = (lines.replace(b"\r\n", b"\n") if has_cr else lines).decode()
-        marked: bytes = self._boundary.sub(END, text).encode()
+        mixed_ends = has_cr and lines.count(b"\r\n") != lines.count(b"\n")
+        if not self._boundary or mixed_ends or _END_BYTE in lines or b"\0" in lines:
+            return None
+        text = self._boundary.sub(END, (lines.replace(b"\r\n", b"\n") if has_cr else lines).decode())
+        if text is None:
+            return None
+        marked = text.encode()
         if has_cr:
             marked = marked.replace(b"\n", b"\r\n").replace(_END_BYTE, b"\r" + _END_BYTE)
         pieces = marked.split(_END_BYTE)

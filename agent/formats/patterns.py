@@ -25,18 +25,19 @@ _CHARACTER_STEPS = 1 << 32
 _JIT_STACK_LIMIT = -46
 
 _QUOTED = r"\\Q.*?(?:\\E|\Z)"
-_ESCAPE = r"\\[xpPNo]\{[^}]*\}|\\x[0-9a-fA-F]{0,2}|\\c.|\\[pP].|\\."
+_ESCAPE = r"\\[xpPNo]\{[^}]*\}|\\x[0-9a-fA-F]{0,2}|\\0[0-7]{0,2}|\\c.|\\[pP].|\\."
 _TOKEN = re.compile(
     rf"""{_QUOTED} | {_ESCAPE}
     | \[\^?+\]?+(?:\[:\^?\w+:\]|{_QUOTED}|\\.|[^\]])*+\]
     | \(\?\#[^)]*\) | \(\?P?[<']\w+[>'] | \(\?<?[=!>] | \(\?[a-zA-Z^-]*[:)] | \([?*]
-    | (?:[*+?]|\{{\d*,?\d*\}})[+?]?
+    | (?:[*+?]|\{{[\d\ \t,]*\}})[+?]?
     | .""",
     re.VERBOSE | re.DOTALL,
 )
 _HEX = re.compile(rf"{_QUOTED}|\\x\{{\s*([0-9a-fA-F]+)\s*\}}|\\x([0-9a-fA-F]{{1,2}})|\\.", re.DOTALL)
 _NAMED_GROUP = re.compile(r"\(\?P?[<'](\w+)[>']")
 _HARMLESS_GROUP = re.compile(r"\(\?(?:<?[=!]|>|[isU-]*[:)])")
+_SPACING = re.compile(r"\(\?[a-zA-Z^-]*x")
 _BACK_REFERENCE = re.compile(r"\\[1-9gkKGXR]")
 _DRIVES_THE_SEARCH = re.compile(r"\(\*[A-Z:]|\(\?[R0]\)")
 _LITERAL = re.compile(r"[^\\.^$|*+?{(\[]|\\[^a-zA-Z0-9]")
@@ -53,6 +54,37 @@ class CutOff(Exception):
 
 def compile_limited(pattern: str, steps: int, *, jit: bool = True) -> Any:
     return pcre2.compile(f"(*LIMIT_MATCH={steps})(*LIMIT_HEAP=32768)(?J){pattern}", jit=jit)
+
+
+class Joined:
+    """A regex that runs over many records at once."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    @cached_property
+    def _for_text(self) -> Any:
+        try:
+            return compile_limited(self._source, BATCH_STEPS)
+        except pcre2.LibraryError:  # too large for one program
+            return None
+
+    @cached_property
+    def _for_ascii(self) -> Any:
+        """Means the same on ASCII, and runs almost twice as fast."""
+        try:
+            return pcre2.compile(f"(*LIMIT_MATCH={BATCH_STEPS}){self._source}".encode("ascii"))
+        except (UnicodeEncodeError, pcre2.LibraryError):
+            return None
+
+    def sub(self, template: str, subject: str) -> str | None:
+        """None if some record needs more steps or more stack than a batch allows."""
+        try:
+            if subject.isascii() and self._for_ascii:
+                return str(self._for_ascii.sub(template.encode(), subject.encode()), "ascii")
+            return self._for_text and str(self._for_text.sub(template, subject))
+        except pcre2.LibraryError:
+            return None
 
 
 class Pattern:
@@ -117,7 +149,9 @@ class Pattern:
                 plain = opener in ("(", "(?:") or _NAMED_GROUP.fullmatch(opener)
                 whole = plain and "|" not in inner and following[:1] not in ("*", "+", "?", "{")
                 stack[-1][1].extend(inner if whole else ["("])
-            elif token.startswith("(") and (token.endswith(")") or token in ("(?", "(*")):
+            elif token.startswith("(") and (
+                token.endswith(")") or token in ("(?", "(*") or _SPACING.match(token)
+            ):
                 return None
             elif token.startswith("("):
                 stack.append((token, []))
@@ -150,7 +184,7 @@ class Pattern:
     @cached_property
     def literal(self) -> str:
         """The longest text that every match holds; perhaps none."""
-        tokens = self.top_level or []
+        tokens = [] if self._refers_back else self.top_level or []
         runs = [""]
         for token, following in zip(tokens, [*tokens[1:], ""]):
             if _LITERAL.fullmatch(token) and following[:1] not in ("*", "?", "{"):

@@ -2,6 +2,7 @@
 
 CPU_SHARE = 0.04
 BURST_SECONDS = 0.02
+QUIET_SECONDS = 0.005  # an agent with this much rest for each file written is quiet, whatever a line costs
 
 
 class Pacer:
@@ -14,9 +15,10 @@ class Pacer:
         self._then: tuple[float, float] | None = None
         self.resume_at = 0.0
 
-    def attended(self, now: float, cpu_time: float) -> None:
+    def attended(self, now: float, cpu_time: float, files: int) -> None:
         then, cpu_then = self._then or (now, cpu_time)
-        credit = self._credit + (now - then) * CPU_SHARE - (cpu_time - cpu_then)
+        is_quiet = now - self.resume_at >= QUIET_SECONDS * files
+        credit = self._credit + (now - then) * CPU_SHARE - (0 if is_quiet else cpu_time - cpu_then)
         self._credit = max(-self._deepest_debt, min(BURST_SECONDS, credit))
         self._then = now, cpu_time
         self.resume_at = now + max(0.0, -self._credit) / CPU_SHARE

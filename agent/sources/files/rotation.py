@@ -47,6 +47,7 @@ class Reconciliation:
         self._rotated: set[str] = set()  # logs
         self._awaited: set[str] = set()  # logs with a generation that cannot be judged yet
         self._new: set[TrackedFile] = set()
+        self._unordered: list[tuple[Sighting, TrackedFile]] = []
 
         for file in roster:
             self._locate(file)
@@ -68,8 +69,19 @@ class Reconciliation:
         if sighting and file.is_as_last_seen(sighting):
             self._unclaimed.pop(sighting.key, None)
             return
+        was_empty = not record.size and not record.skipped
+        if (
+            was_empty
+            and file.descriptor is None
+            and not (sighting and sighting.path == record.path == record.log)
+        ):
+            self._rotated.add(record.log)
+            self._roster.forget(file)  # nothing identifies it, and nothing was read of it
+            return
         try:
             if sighting and self._is_still(file, sighting):
+                if was_empty and sighting.path != record.log:  # its lines may be newer than a copy's
+                    self._unordered.append((sighting, file))
                 self._unclaimed.pop(sighting.key, None)
                 self._settle(file, sighting)
                 return
@@ -245,14 +257,15 @@ class Reconciliation:
     # 3. All else is new, unless it is a copy in the making or from before the first start.
 
     def _adopt_all(self, strangers: list[Sighting]) -> None:
-        # Plain files first, so that an archive being made of one is known for its twin.
-        adopted = [
+        # Originals first, so that a copy or an archive being made of one is known for its twin.
+        adopted = self._unordered + [
             (sighting, file)
-            for sighting in sorted(strangers, key=lambda sighting: sighting.path.endswith(EXTENSIONS))
+            for sighting in sorted(strangers, key=lambda found: (found.path != found.log, found.path.endswith(EXTENSIONS)))
             if (file := self._consider(sighting))
         ]
         for _, file in sorted(adopted, key=lambda pair: pair[0].seniority):
             file.record.order = self._roster.next_order()
+            file.save()
         for log in {file.record.log for _, file in adopted}:
             files = self._roster.logs[log]
             live = self._roster.by_path.get(log)
@@ -298,7 +311,8 @@ class Reconciliation:
         if sighting.doubtful and sighting.matched:
             return False
         for file in relatives:
-            if file.changed or file.record.compression or (file in self._new and not probe.compression):
+            is_peer = file in self._new and file.record.path != file.record.log and not probe.compression
+            if file.changed or file.record.compression or is_peer:
                 continue
             try:
                 is_twin = identity.is_prefix(probe.read, probe.size, file.read_raw)

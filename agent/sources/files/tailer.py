@@ -49,7 +49,7 @@ class Tailer:
     def _attend_to_events(self, now: float) -> None:
         changes = self._watcher.drain()
         if changes.written or changes.rearranged or changes.overflowed:
-            self._pacer.attended(now, time.process_time())
+            self._pacer.attended(now, time.process_time(), max(1, len(changes.written)))
             for stream in self.streams:
                 stream.notice(changes.written)
                 if changes.overflowed or not changes.rearranged.isdisjoint(stream.directories):

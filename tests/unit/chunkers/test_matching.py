@@ -1,0 +1,122 @@
+import pcre2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent.chunkers.matching import ABSENT, CUT_OFF, NO_MATCH, Matcher
+from agent.formats.patterns import Pattern, PatternError
+
+
+def in_batch(sources, texts):
+    patterns = list(map(Pattern, sources))
+    matches = Matcher(patterns).match(texts)
+    results = []
+    for winner, *values in zip(matches.winners, *matches.captures):
+        names = patterns[int(winner)].names if winner.isdigit() else []
+        results.append((winner, {name: value for name, value in zip(names, values) if value is not ABSENT}))
+    return results
+
+
+def one_by_one(sources, texts):
+    """The definition: the engine as it comes, each pattern in turn on each record alone."""
+    compiled = [pcre2.compile(source, pcre2.NOOPT, jit=False) for source in sources]
+    results = []
+    for text in texts:
+        index, match = next(
+            ((i, m) for i, p in enumerate(compiled) if (m := p.search(text))), (NO_MATCH, None)
+        )
+        found = match.groupdict() if match else {}
+        results.append((str(index), {name: value for name, value in found.items() if value is not None}))
+    return results
+
+
+CLASSES = [
+    "a",
+    "b",
+    "é",
+    " ",
+    "ab",
+    "Bab",
+    r"\.",
+    ".",
+    r"\s",
+    r"\S",
+    r"\w",
+    r"\W",
+    r"\d",
+    r"\h",
+    "[^a]",
+    "[[:alpha:]]",
+]
+ANCHORS = [
+    "^",
+    "$",
+    r"\A",
+    r"\z",
+    r"\Z",
+    r"\b",
+    r"\B",
+    "(?i)",
+    "(?s)",
+    "(?m)",
+    r"\Qa.\E",
+    "(?#c)",
+    r"(a)\g-1",
+]
+BEHIND = ["(?<=a)", "(?<!a)", r"(?<=\s)", r"(?<![^a])", "(?<=.)", r"(?<!\S)", "(?<=^a)"]
+REPEATS = st.sampled_from(["", "", "", "*", "+", "?", "*?", "+?", "{2}", "{0,2}", "*+"])
+ATOMS = st.one_of(
+    st.tuples(st.sampled_from(CLASSES), REPEATS).map("".join), st.sampled_from(ANCHORS + BEHIND)
+)
+OPENERS = st.sampled_from(["(", "(?:", "(?<N>", "(?<N>", "(?=", "(?!", "(?>"])
+
+
+def grow(inner):
+    sequences = st.lists(inner, min_size=1, max_size=4).map("".join)
+    groups = st.tuples(OPENERS, inner, st.sampled_from([")", ")", ")?", ")+"])).map("".join)
+    return st.one_of(sequences, groups, st.tuples(inner, inner).map("|".join))
+
+
+def name_groups(source):
+    first, *rest = source.split("<N>")
+    return first + "".join(f"<g{number}>{part}" for number, part in enumerate(rest))
+
+
+SOURCES = st.recursive(ATOMS, grow, max_leaves=6).map(name_groups)
+PIECES = st.sampled_from([*"aaabbB  1é.\n", "ab", "Bab"])
+TEXTS = st.lists(PIECES, max_size=7).map("".join) | st.text("ab\x1d\x1e\x1f", max_size=3)
+
+
+@settings(max_examples=settings().max_examples * 5)
+@given(st.lists(SOURCES, min_size=1, max_size=6), st.lists(TEXTS, min_size=1, max_size=12))
+def test_a_batch_equals_each_pattern_in_turn_on_each_record_alone(sources, texts):
+    assert in_batch(sources, texts) == one_by_one(sources, texts)
+
+
+def test_the_first_pattern_wins_even_if_a_later_one_matches_further_left():
+    assert in_batch(["(?<x>end)", "(?<y>start)"], ["start end"]) == [("0", {"x": "end"})]
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "captures"),
+    [
+        (r"(?<smile>\x{263A})", "a☺", {"smile": "☺"}),
+        (r"(?<n>a)|(?<n>b)", "b", {"n": "b"}),
+        ("(?x) (?<n> a + )  # letters\n \\ b", "aa b", {"n": "aa"}),
+        (r"(?P<q>['\"])(?<n>.*)\k<q>", "'x'", {"q": "'", "n": "x"}),
+        (r'"(?<n>(?:\\.|[^"])*)"', '"' + "a" * 20_000 + '"', {"n": "a" * 20_000}),
+    ],
+    ids=range(5),
+)
+def test_perl_as_people_write_it(source, text, captures):
+    assert in_batch([source], ["", text]) == [(NO_MATCH, {}), ("0", captures)]
+
+
+def test_a_runaway_match_is_cut_off_and_spares_its_neighbours():
+    texts = ["aa"] * 100 + ["a" * 50 + "!"] + ["aa"] * 100
+    assert [winner for winner, _ in in_batch(["^(a+)+$"], texts)] == ["0"] * 100 + [CUT_OFF] + ["0"] * 100
+
+
+def test_a_bad_pattern_shows_its_position():
+    with pytest.raises(PatternError, match="position 3: ab\\) <-- here"):
+        Pattern("ab)c")
