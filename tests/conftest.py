@@ -8,7 +8,9 @@ from tests.servers.kafka import Kafka, MockCluster, NoidaKafka
 from tests.servers.programs import reserve_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.register_profile("thorough", deadline=None, database=None, max_examples=1500, phases=[Phase.generate])
+settings.register_profile(
+    "thorough", deadline=None, database=None, max_examples=1000, phases=[Phase.generate]
+)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 

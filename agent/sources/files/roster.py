@@ -88,6 +88,7 @@ class Roster:
 
     def unspool(self, file: TrackedFile) -> None:
         if file.spooled and self.spool:
+            self.store.commit()  # else a crash would leave watermarks that point into nothing
             self.spool.remove(file.spooled)
             file.spooled = None
 

@@ -20,6 +20,7 @@ from agent.trouble import describe
 TWIN_SECONDS = 5.0  # a copy left alone this long was not the first half of a rotation
 _TWIN_BYTES_PER_SECOND = 10 << 20  # logrotate syncs a large copy before it truncates
 _CHEAP_REPEAT_BYTES = 64 << 10
+_FACELESS_BYTES = 64  # any line of the log might begin with so few
 UNFINISHED_ARCHIVE_SECONDS = 60.0
 UNREACHABLE_SECONDS = 86400.0  # how long to remember files whose whole directory is away
 
@@ -70,6 +71,7 @@ class Reconciliation:
             self._unclaimed.pop(sighting.key, None)
             return
         was_empty = not record.size and not record.skipped
+        is_faceless = record.path == record.log and record.size < _FACELESS_BYTES and file.is_unread
         if (
             was_empty
             and file.descriptor is None
@@ -80,7 +82,9 @@ class Reconciliation:
             return
         try:
             if sighting and self._is_still(file, sighting):
-                if was_empty and sighting.path != record.log:  # its lines may be newer than a copy's
+                if (
+                    is_faceless and sighting.path != record.log
+                ):  # it may have been copied and truncated unseen
                     self._unordered.append((sighting, file))
                 self._unclaimed.pop(sighting.key, None)
                 self._settle(file, sighting)
@@ -260,7 +264,9 @@ class Reconciliation:
         # Originals first, so that a copy or an archive being made of one is known for its twin.
         adopted = self._unordered + [
             (sighting, file)
-            for sighting in sorted(strangers, key=lambda found: (found.path != found.log, found.path.endswith(EXTENSIONS)))
+            for sighting in sorted(
+                strangers, key=lambda found: (found.path != found.log, found.path.endswith(EXTENSIONS))
+            )
             if (file := self._consider(sighting))
         ]
         for _, file in sorted(adopted, key=lambda pair: pair[0].seniority):
@@ -312,7 +318,8 @@ class Reconciliation:
             return False
         for file in relatives:
             is_peer = file in self._new and file.record.path != file.record.log and not probe.compression
-            if file.changed or file.record.compression or is_peer:
+            is_spooled = file.spooled and file.descriptor is None
+            if file.changed or file.record.compression or is_peer or is_spooled:
                 continue
             try:
                 is_twin = identity.is_prefix(probe.read, probe.size, file.read_raw)

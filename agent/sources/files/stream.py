@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 
 from agent.config.schema import STANDARD_STREAM, StreamConfig
-from agent.model import Outlet, Position
+from agent.model import Outlet
 from agent.sources.files import deletion
 from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.discovery import OwnFiles, Survey
@@ -65,9 +65,13 @@ class FileStream:
         spooled = {}
         for record, kept in spool.found(self.name) if spool else ():
             spooled[record.id] = kept
-            if record.id not in records:
-                record.marks = dict.fromkeys(self.roster.lanes, Position(kept.start, kept.start))
-                records[record.id] = record
+            # The header is as of the deletion. Of each watermark, the later one holds.
+            saved = records.get(record.id, record)
+            record.marks = {
+                lane: max(mark, record.marks.get(lane, mark)) for lane, mark in saved.marks.items()
+            }
+            record.size = max(record.size, saved.size)
+            records[record.id] = record
         for record in records.values():
             if not self.selection.takes(record.name):
                 continue  # its watermarks stay, should it be configured again
@@ -86,7 +90,8 @@ class FileStream:
     def notice(self, written: Iterable[str]) -> None:
         by_path = self.roster.by_path
         for path in written:
-            if file := by_path.get(path):
+            # An empty file may have been filled, copied and truncated: the scan must find that copy first.
+            if (file := by_path.get(path)) and (file.record.size or not self.wants_scan):
                 self.reader.touch(file)
                 if file.record.compression:
                     self.wants_scan = True
@@ -170,7 +175,7 @@ class FileStream:
 
     def _tend(self, file: TrackedFile, now: float) -> None:
         if deletion.note_growth(file, now):
-            self.reader.touch(file)
+            self.reader.touch_if_behind(file)
         if deletion.secure(file, self.roster, self.reader.outlet.lanes, self._upkeep):
             self._tend_at = now
         if file.changed or (file.sealed and file.finished):

@@ -51,9 +51,9 @@ class Tailer:
         if changes.written or changes.rearranged or changes.overflowed:
             self._pacer.attended(now, time.process_time(), max(1, len(changes.written)))
             for stream in self.streams:
-                stream.notice(changes.written)
                 if changes.overflowed or not changes.rearranged.isdisjoint(stream.directories):
                     stream.want_scan()
+                stream.notice(changes.written)
 
     def _scan(self, streams: list[FileStream], now: float) -> None:
         for stream in streams:

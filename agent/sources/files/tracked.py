@@ -100,6 +100,10 @@ class TrackedFile:
         """Every lane has stored everything that is in it now."""
         return all(cursor.settled and cursor.cutter.due is None for cursor in self.cursors.values())
 
+    @property
+    def is_unread(self) -> bool:
+        return not any(cursor.cutter.position.sent for cursor in self.cursors.values())
+
     def may_have_more(self, cursor: Cursor) -> bool:
         record = self.record
         return cursor.cutter.position.sent < record.size or bool(record.compression and not record.complete)

@@ -49,6 +49,8 @@ class LogLife(RuleBasedStateMachine):
             if extension is not None:
                 self.generation(index).rename(f"{self.rig.log}.{index + 2}{extension}")
         self.extensions.insert(0, "")
+        if self.rig.stream:
+            self.rig.stream.want_scan()  # as the directory's event does
 
     @rule(count=st.sampled_from([1, 2, 30]), padding=st.sampled_from([0, 100, 20_000]))
     def write(self, count, padding):
