@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from agent.chunkers.matching import ABSENT
+from agent.formats.extraction import ABSENT
 
 _encode = msgspec.json.Encoder(enc_hook=lambda text: "".join(text)).encode
 

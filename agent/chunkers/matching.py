@@ -1,89 +1,102 @@
 """Find, for each record of a batch, the first pattern that matches it, and its captures."""
 
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
-from agent.formats.patterns import END, LONG_RECORD, RECORD, CutOff, Joined, Pattern
+from agent.chunkers.prefilter import Prefilter
+from agent.formats.extraction import Extractor, pick
+from agent.formats.patterns import Pattern
 
-# Stands for a group that took no part. It is compared by identity, which holds because CPython
-# keeps one object for each Latin-1 character.
-ABSENT = "\x1d"
-_FIELD = "\x1f"
-
-NO_MATCH, CUT_OFF = "-", "!"
-_RETRY_FANOUT = 32
+NO_MATCH, CUT_OFF = -1, -2
 
 
-class _Present(str):
-    """A capture that happens to equal ABSENT."""
-
-
-class Matches(Struct):
-    """Columns, with one entry for each record."""
-
-    winners: list[str]  # the index of the pattern in decimal, NO_MATCH or CUT_OFF
-    captures: list[list[str]]  # column n holds the winner's n-th named group
-
-    def put(self, rows: Sequence[int], part: "Matches") -> None:
-        for column, values in zip([self.winners, *self.captures], [part.winners, *part.captures]):
-            for row, value in zip(rows, values):
-                column[row] = value
+class Group(Struct):
+    winner: int  # the index of a pattern, NO_MATCH or CUT_OFF
+    rows: Sequence[int]  # in no set order, unless they are a range
+    columns: dict[str, list[str]] = {}
 
 
 class Matcher:
-    """Equal to trying each pattern in turn on each record alone."""
+    """Equal to trying each pattern in turn on each record alone.
 
-    def __init__(self, patterns: Sequence[Pattern]) -> None:
-        self._patterns = list(enumerate(patterns))
-        self._loners = [(index, pattern) for index, pattern in self._patterns if not pattern.embedded]
-        self._width = max((len(pattern.names) for pattern in patterns), default=0)
-        branches = [f"{pattern.embedded}(*:{index})" for index, pattern in self._patterns if pattern.embedded]
-        padding = "()" * self._width  # the template may only name groups that exist
-        self._combined = Joined(
-            rf"\G{RECORD}(?|{'|'.join([*branches, f'(*:{NO_MATCH})', f'(*F){padding}'])})"
+    Each record gets a short list of candidates. Then each pattern in turn takes, in one call, the
+    records that have it next on their list, and passes its misses on.
+    """
+
+    def __init__(
+        self, patterns: Sequence[Pattern], admits: Callable[[int, Hashable], bool] = lambda *_: True
+    ) -> None:
+        """`admits` says whether a pattern applies to the records of a class."""
+        self._extractors = list(map(Extractor, patterns))
+        prefilter = Prefilter(patterns) if len(patterns) > 2 else None
+        self._prefilter = prefilter if prefilter and prefilter.is_useful else None
+        self._admits = admits
+        self._order = list(range(len(patterns)))
+        self._routes = lru_cache(maxsize=4096)(self._route)
+        self.hits = [0] * len(patterns)
+        self.tries = [0] * len(patterns)
+        self.seconds = [0.0] * len(patterns)
+
+    def sort_by_hits(self) -> None:
+        order = sorted(self._order, key=lambda index: -self.hits[index])
+        if order != self._order:
+            self._order = order
+            self._routes.cache_clear()
+
+    def _route(self, signature: str | None, kind: Hashable) -> dict[int | None, int]:
+        """What comes after each candidate, and after None, the first."""
+        possible = (
+            self._prefilter.candidates(signature)
+            if self._prefilter and signature is not None
+            else self._order
         )
-        groups = "".join(f"${{{number + 2}:-{ABSENT}}}{_FIELD}" for number in range(self._width))
-        self._template = f"$*MARK{_FIELD}{groups}"
+        chain = [index for index in self._order if index in possible and self._admits(index, kind)]
+        return dict(zip([None, *chain], [*chain, NO_MATCH]))
 
-    def match(self, texts: list[str]) -> Matches:
-        subject = END.join(texts)
-        plain = _FIELD not in subject and ABSENT not in subject and max(map(len, texts)) < LONG_RECORD
-        if plain and (matches := self._at_once(texts, subject + END)):
-            return matches
-        matches = Matches([NO_MATCH] * len(texts), [[ABSENT] * len(texts) for _ in range(self._width)])
-        if len(texts) == 1:
-            self._alone(matches, 0, texts[0], self._patterns)
-            return matches
-        # Close in on the records that need care, and leave the others their speed.
-        step = len(texts) // _RETRY_FANOUT + 1
-        for start in range(0, len(texts), step):
-            matches.put(range(start, start + step), self.match(texts[start : start + step]))
-        return matches
+    def match(self, texts: Sequence[str], kinds: Sequence[Hashable] | None = None) -> list[Group]:
+        """`kinds` gives each record's class, where some patterns do not apply to all."""
+        signatures = self._prefilter.signatures(texts) if self._prefilter else None
+        waiting: dict[int, list[int]] = defaultdict(list)
+        alike: dict[Hashable, list[int]] = defaultdict(list)
+        labels: Sequence[Hashable] | None = (
+            list(zip(signatures, kinds)) if signatures and kinds else signatures or kinds
+        )
+        for row, label in enumerate(labels or ()):
+            alike[label].append(row)
 
-    def _at_once(self, texts: list[str], subject: str) -> Matches | None:
-        if (replaced := self._combined.sub(self._template, subject)) is None:
-            return None
-        cells = replaced.split(_FIELD)
-        cells.pop()
-        stride = self._width + 1
-        if len(cells) != stride * len(texts):  # some record holds END
-            return None
-        matches = Matches(cells[::stride], [cells[column::stride] for column in range(1, stride)])
-        if self._loners:
-            for row, winner in enumerate(matches.winners):
-                rivals = [loner for loner in self._loners if winner == NO_MATCH or loner[0] < int(winner)]
-                self._alone(matches, row, texts[row], rivals)
-        return matches
+        def route(row: int) -> dict[int | None, int]:
+            return self._routes(signatures[row] if signatures else None, kinds[row] if kinds else None)
 
-    def _alone(self, matches: Matches, row: int, text: str, patterns: list[tuple[int, Pattern]]) -> None:
-        for index, pattern in patterns:
-            try:
-                found, winner = pattern.search(text), str(index)
-            except CutOff:
-                found, winner = {}, CUT_OFF
-            if found is not None:
-                found = {name: _Present(text) if text == ABSENT else text for name, text in found.items()}
-                values = [found.get(name, ABSENT) for name in pattern.names]
-                matches.put([row], Matches([winner], [[value] for value in values + [ABSENT] * self._width]))
-                return
+        for members in alike.values() if labels else [list(range(len(texts)))]:
+            waiting[route(members[0])[None]] += members
+        groups = []
+        for index in self._order:
+            if rows := waiting.get(index):
+                group, misses, cut_off = self._try(index, texts, rows, is_whole=len(alike) < 2)
+                groups.append(group)
+                waiting[CUT_OFF] += cut_off
+                if len(alike) < 2:
+                    waiting[route(0)[index]] += misses
+                else:
+                    for row in misses:
+                        waiting[route(row)[index]].append(row)
+        groups += [Group(outcome, waiting[outcome]) for outcome in (NO_MATCH, CUT_OFF)]
+        return [group for group in groups if group.rows]
+
+    def _try(
+        self, index: int, texts: Sequence[str], rows: list[int], is_whole: bool
+    ) -> tuple[Group, Sequence[int], Sequence[int]]:
+        began, extractor = time.perf_counter(), self._extractors[index]
+        found = (
+            extractor.run(texts)
+            if is_whole and len(rows) == len(texts)
+            else extractor.run(pick(texts, rows), rows)
+        )
+        self.hits[index] += len(found.hits)
+        self.tries[index] += len(rows)
+        self.seconds[index] += time.perf_counter() - began
+        return Group(index, found.hits, found.columns), found.misses, found.cut_off

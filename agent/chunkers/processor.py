@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from agent.chunkers.events import encode_events
-from agent.chunkers.matching import ABSENT, CUT_OFF, NO_MATCH, Matcher
+from agent.chunkers.matching import CUT_OFF, NO_MATCH, Matcher
 from agent.config.schema import Encoding, StreamConfig
+from agent.formats.extraction import ABSENT, pick
 from agent.formats.patterns import Pattern, PatternError
 from agent.formats.timestamps import rfc3339
 from agent.model import Batch, ConfigError, Parcel
@@ -45,18 +46,13 @@ class Processor:
         defaults = {"timestamp": rfc3339(batch.read_at), "source_host": self._host, "file": path}
         if not self._matcher:
             return encode_events({"message": messages}, defaults)
-        matches = self._matcher.match(messages)
-        groups: dict[str, list[int]] = defaultdict(list)
-        for row, winner in enumerate(matches.winners):
-            groups[winner].append(row)
         events = [b""] * len(messages)
-        for winner, rows in groups.items():
-            names: Sequence[str] = ()
+        for group in self._matcher.match(messages):
+            winner, rows, columns = group.winner, group.rows, group.columns
             labels: dict[str, Any] = {"regex_cut_off": True} if winner == CUT_OFF else {}
             if winner not in (NO_MATCH, CUT_OFF):
-                names, labels = self._patterns[int(winner)].names, {"chunker": self._names[int(winner)]}
-            columns = {name: _pick(column, rows) for name, column in zip(names, matches.captures)}
-            whole = _pick(messages, rows)
+                labels = {"chunker": self._names[winner]}
+            whole = pick(messages, rows)
             if "message" in columns:
                 whole = [
                     line if part is ABSENT else part for line, part in zip(whole, columns.pop("message"))
@@ -77,7 +73,3 @@ class Processor:
             self._warned.add(batch.origin.id)
             log.warning("%s: has bytes that are not UTF-8; is `charset` right?", batch.origin.path)
         return texts
-
-
-def _pick(column: list[str], rows: list[int]) -> list[str]:
-    return column if len(rows) == len(column) else [column[row] for row in rows]

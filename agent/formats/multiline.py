@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from agent.formats.framing import Ending, Frames
 from agent.formats.lines import starts_of, tidy
-from agent.formats.patterns import END, RECORD, CutOff, Joined, Pattern
+from agent.formats.patterns import END, CutOff, Joined, Pattern
 
 # Each says what a line of a trace looks like; any other line starts a record.
 _CONTINUATIONS = {
@@ -34,10 +34,8 @@ class Multiline:
     def __init__(self, start: Pattern, timeout: float) -> None:
         self.quiet_after = timeout
         self._start = start
-        self._boundary = None
-        if start.embedded and END not in start.source and not start.looks_behind:
-            line = (RECORD + start.embedded).replace(END, r"\n")
-            self._boundary = Joined(rf"\n(?={line})")
+        line = start.from_record_start("\n")
+        self._boundary = None if line is None else Joined(rf"\n(?!\z)(?={line})")
 
     def frame(self, data: bytes, ending: Ending) -> Frames:
         whole = data.rfind(b"\n") + 1

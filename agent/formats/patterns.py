@@ -1,21 +1,18 @@
 """Perl regexes, compiled to run on one record or on many at once.
 
-A call into PCRE2 costs microseconds and a match only a fraction of one, so records are joined by
-END and matched in one call. Each pattern runs inside `(*scs:(1)...)`, which ends the subject at the
-end of the captured record. Nothing but anchors and lookbehinds can then tell that the record has
-neighbours: anchors are rewritten, and a pattern that cannot be made safe has no `embedded` form.
+A call into PCRE2 costs microseconds and a match only a fraction of one, so records are joined by a
+separator and matched in one call. For that a pattern is *confined*: rewritten so that nothing in it
+can match the separator, and so that its anchors see the separator as the edge of the subject.
 """
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import pcre2
 
 END = "\x1e"
-RECORD = rf"([^{END}]*+){END}"
-_RECORD_START = f"(?<![^{END}])"
 
 BATCH_STEPS = 100_000  # per record; one that needs more is matched alone
 RECORD_STEPS = 1_000_000
@@ -38,10 +35,10 @@ _HEX = re.compile(rf"{_QUOTED}|\\x\{{\s*([0-9a-fA-F]+)\s*\}}|\\x([0-9a-fA-F]{{1,
 _NAMED_GROUP = re.compile(r"\(\?P?[<'](\w+)[>']")
 _HARMLESS_GROUP = re.compile(r"\(\?(?:<?[=!]|>|[isU-]*[:)])")
 _SPACING = re.compile(r"\(\?[a-zA-Z^-]*x")
-_BACK_REFERENCE = re.compile(r"\\[1-9gkKGXR]")
+_BACK_REFERENCE = re.compile(r"\\[1-9gkKGXRE]")
 _DRIVES_THE_SEARCH = re.compile(r"\(\*[A-Z:]|\(\?[R0]\)")
 _LITERAL = re.compile(r"[^\\.^$|*+?{(\[]|\\[^a-zA-Z0-9]")
-_NEVER_MATCHES_END = re.compile(r"[^\\.\[(\x1e]|\\[dwshtnrbB]|\\[^\w\x1e]|\[(?:[ -\[_-~]|\\[dwsh\W])+\]")
+_WIDE_ESCAPES = {rf"\{letter}": rf"\{letter.lower()}" for letter in "SWDHV"} | {r"\N": r"\n"}
 
 
 class PatternError(ValueError):
@@ -109,31 +106,34 @@ class Pattern:
         self._repeated = {name for name in self.names if declared.count(name) > 1}
         self._alone: dict[tuple[int, bool], Any] = {}
 
-    @cached_property
-    def embedded(self) -> str | None:
-        """For use right after RECORD. Its only groups are the named ones, in the order of `names`."""
-        parts: list[str] = []
-        behind: list[bool] = [False]  # for each open group, whether it is inside a lookbehind
+    def confined(self, end: str = END, *, for_replacing: bool = False) -> str | None:
+        """For records that are each followed by `end` and do not hold it. None if it cannot be made so.
+
+        Its only groups are the named ones, in the order of `names`.
+        """
         if self._repeated:
             return None
+        dot_matches_all = any(_HARMLESS_GROUP.fullmatch(token) and "s" in token for token in self.tokens)
+        parts = []
         for token in self.tokens:
-            if token in ("^", r"\A"):
-                token = _RECORD_START
-            elif token == ")":
-                behind.pop()
+            if token == "(" or _NAMED_GROUP.fullmatch(token):
+                token = "(?:" if token == "(" else "("
             elif token.startswith("("):
-                if _NAMED_GROUP.fullmatch(token):
-                    token = "("
-                elif token == "(":
-                    token = "(?:"
-                elif not _HARMLESS_GROUP.fullmatch(token):
+                if not _HARMLESS_GROUP.fullmatch(token):
                     return None
-                if not token.endswith(")"):
-                    behind.append(behind[-1] or token.startswith("(?<"))
-            elif _BACK_REFERENCE.match(token) or (behind[-1] and not _NEVER_MATCHES_END.fullmatch(token)):
+            elif _BACK_REFERENCE.match(token) and not (for_replacing and token == r"\K"):
                 return None
+            elif token == "." and not dot_matches_all:
+                token = rf"[^\n{end}]"
+            else:
+                token = _confine(token, end)
             parts.append(token)
-        return f"(*scs:(1){self._skip}(?:{''.join(parts)}))"
+        return f"(?:{''.join(parts)})"
+
+    def from_record_start(self, end: str = END) -> str | None:
+        """Matches at the start of each record in which the pattern is found."""
+        confined = self.confined(end)
+        return confined and self._skip(end) + confined
 
     @cached_property
     def top_level(self) -> list[str] | None:
@@ -163,27 +163,23 @@ class Pattern:
     def anchored(self) -> bool:
         return (self.top_level or [""])[0] in ("^", r"\A")
 
-    @property
-    def looks_behind(self) -> bool:
-        return "(?<=" in self.tokens or "(?<!" in self.tokens
-
-    @property
-    def _skip(self) -> str:
-        """Moves to each place where a match may start."""
+    def _skip(self, end: str) -> str:
+        """Moves to each place where a match may start, but never past `end`."""
         if self.anchored:
             return ""
         opening = (self.top_level or [])[:2]
         if opening in ([".", "*"], [".", "+"], [".", "*?"], [".", "+?"]) and not self._refers_back:
-            return r"(?:[^\n]*+\n)*?"  # a later start on the same line can only fail again, slowly
-        return "(?s:.*?)"
+            # A later start on the same line can only fail again, slowly.
+            return "" if end == "\n" else rf"(?:[^\n{end}]*+\n)*?"
+        return f"[^{end}]*?" if end else "(?s:.*?)"
 
     @property
     def _refers_back(self) -> bool:
         return any(map(_BACK_REFERENCE.match, self.tokens))
 
     @cached_property
-    def literal(self) -> str:
-        """The longest text that every match holds; perhaps none."""
+    def literals(self) -> list[str]:
+        """Texts that every match holds, the longest first."""
         tokens = [] if self._refers_back else self.top_level or []
         runs = [""]
         for token, following in zip(tokens, [*tokens[1:], ""]):
@@ -191,7 +187,7 @@ class Pattern:
                 runs[-1] += token[-1]
             else:
                 runs.append("")
-        return max(runs, key=len)
+        return sorted(runs, key=len, reverse=True)
 
     def _compiled(self, length: int, *, jit: bool) -> Any:
         # One step can cross the whole record, so longer records get fewer of them.
@@ -199,14 +195,14 @@ class Pattern:
         if (steps, jit) not in self._alone:
             # PCRE2 counts afresh at each place where it starts a search; one anchored match counts
             # them all. The tail ends a \\Q or a comment that the pattern left open.
-            whole = f"\\A{self._skip}(?:{self._text}\\E(?x)\n)"
+            whole = f"\\A{self._skip('')}(?:{self._text}\\E(?x)\n)"
             text = self._text if _DRIVES_THE_SEARCH.search(self._text) else whole
             self._alone[steps, jit] = compile_limited(text, steps, jit=jit)
         return self._alone[steps, jit]
 
     def search(self, text: str) -> dict[str, str] | None:
         """The named groups that took part, or None without a match. May raise CutOff."""
-        if self.literal not in text:
+        if self.literals[0] not in text:
             return None
         try:
             try:
@@ -228,6 +224,25 @@ class Pattern:
             value = match.expand(f"${{{name}:+=${{{name}}}:}}")
             return value[1:] if value else None
         return value
+
+
+@cache
+def _confine(token: str, end: str) -> str:
+    """One token that is not a bracket."""
+    if token in ("^", r"\A"):
+        return f"(?<![^{end}])"
+    if token in ("$", r"\Z", r"\z"):
+        return f"(?={end})" if token == r"\z" or end == "\n" else rf"(?=\n?{end})"
+    is_character = (
+        token[0] in ".[" or token == end or (token[0] == "\\" and token not in (r"\b", r"\B", r"\K"))
+    )
+    if not is_character or not pcre2.compile(f"(?s){token}", jit=False).match(end):
+        return token
+    if token in _WIDE_ESCAPES:
+        return f"[^{end}{_WIDE_ESCAPES[token]}]"
+    if token.startswith("[^") and token[2] not in "]-":
+        return f"[^{end}{token[2:]}"
+    return f"(?:(?!{end}){token})"
 
 
 def _code_point(match: re.Match[str]) -> str:

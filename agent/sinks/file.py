@@ -12,9 +12,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from agent.blocking import BlockingCalls
 from agent.config.schema import FileConfig
 from agent.model import Failure, Parcel, Sink, SinkError
-from agent.sinks.stdout import BlockingCalls, Stream, join_lines
+from agent.sinks.streams import Stream, join_lines
 from agent.trouble import describe
 
 SYNC_DELAY = 0.2

@@ -3,18 +3,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.chunkers.matching import ABSENT, CUT_OFF, NO_MATCH, Matcher
+from agent.chunkers.matching import CUT_OFF, NO_MATCH, Matcher
+from agent.formats.extraction import ABSENT
 from agent.formats.patterns import Pattern, PatternError
 
 
 def in_batch(sources, texts):
-    patterns = list(map(Pattern, sources))
-    matches = Matcher(patterns).match(texts)
-    results = []
-    for winner, *values in zip(matches.winners, *matches.captures):
-        names = patterns[int(winner)].names if winner.isdigit() else []
-        results.append((winner, {name: value for name, value in zip(names, values) if value is not ABSENT}))
-    return results
+    results = {}
+    for group in Matcher(list(map(Pattern, sources))).match(texts):
+        for index, row in enumerate(group.rows):
+            assert row not in results
+            found = {name: column[index] for name, column in group.columns.items()}
+            results[row] = group.winner, {name: value for name, value in found.items() if value is not ABSENT}
+    return [results[row] for row in range(len(texts))]
 
 
 def one_by_one(sources, texts):
@@ -26,7 +27,7 @@ def one_by_one(sources, texts):
             ((i, m) for i, p in enumerate(compiled) if (m := p.search(text))), (NO_MATCH, None)
         )
         found = match.groupdict() if match else {}
-        results.append((str(index), {name: value for name, value in found.items() if value is not None}))
+        results.append((index, {name: value for name, value in found.items() if value is not None}))
     return results
 
 
@@ -46,6 +47,10 @@ CLASSES = [
     r"\d",
     r"\h",
     "[^a]",
+    "[^]a]",
+    r"[\s\S]",
+    r"\N",
+    r"\P{L}",
     "[[:alpha:]]",
 ]
 ANCHORS = [
@@ -82,8 +87,9 @@ def name_groups(source):
     return first + "".join(f"<g{number}>{part}" for number, part in enumerate(rest))
 
 
-SOURCES = st.recursive(ATOMS, grow, max_leaves=6).map(name_groups)
-PIECES = st.sampled_from([*"aaabbB  1é.\n", "ab", "Bab"])
+WORDS = st.sampled_from(["", "", "Bab", "aba", "ab a", "Baba", "a1é", "bbb"])  # for the prefilter to find
+SOURCES = st.tuples(WORDS, st.recursive(ATOMS, grow, max_leaves=6), WORDS).map("".join).map(name_groups)
+PIECES = st.sampled_from([*"aaabbB  1é.\n", "ab", "Bab", "aba", "ab a", "a1é", "bbb"])
 TEXTS = st.lists(PIECES, max_size=7).map("".join) | st.text("ab\x1d\x1e\x1f", max_size=3)
 
 
@@ -94,7 +100,7 @@ def test_a_batch_equals_each_pattern_in_turn_on_each_record_alone(sources, texts
 
 
 def test_the_first_pattern_wins_even_if_a_later_one_matches_further_left():
-    assert in_batch(["(?<x>end)", "(?<y>start)"], ["start end"]) == [("0", {"x": "end"})]
+    assert in_batch(["(?<x>end)", "(?<y>start)"], ["start end"]) == [(0, {"x": "end"})]
 
 
 @pytest.mark.parametrize(
@@ -109,12 +115,12 @@ def test_the_first_pattern_wins_even_if_a_later_one_matches_further_left():
     ids=range(5),
 )
 def test_perl_as_people_write_it(source, text, captures):
-    assert in_batch([source], ["", text]) == [(NO_MATCH, {}), ("0", captures)]
+    assert in_batch([source], ["", text]) == [(NO_MATCH, {}), (0, captures)]
 
 
 def test_a_runaway_match_is_cut_off_and_spares_its_neighbours():
     texts = ["aa"] * 100 + ["a" * 50 + "!"] + ["aa"] * 100
-    assert [winner for winner, _ in in_batch(["^(a+)+$"], texts)] == ["0"] * 100 + [CUT_OFF] + ["0"] * 100
+    assert [winner for winner, _ in in_batch(["^(a+)+$"], texts)] == [0] * 100 + [CUT_OFF] + [0] * 100
 
 
 def test_a_bad_pattern_shows_its_position():
