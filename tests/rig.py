@@ -1,5 +1,13 @@
 """A real file stream and state directory, driven by hand on a clock of the test's own."""
 
+import bz2
+import gzip
+import lzma
+import os
+import sys
+import time
+from contextlib import contextmanager, suppress
+
 from agent.config.load import build_config
 from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.discovery import OwnFiles
@@ -7,6 +15,12 @@ from agent.sources.files.spool import Spool
 from agent.sources.files.stream import FileStream, Shared
 from agent.sources.rules import Rules
 from agent.state.store import Store
+from tests.installation import append
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 
 class HandLane:
@@ -49,6 +63,22 @@ class Rig:
     @property
     def records(self):
         return self.lanes["out"].records
+
+    @property
+    def lost(self):
+        return dict(self.stream.roster.lost_bytes)
+
+    @property
+    def spool_files(self):
+        return list((self.state / "spool").iterdir())
+
+    def stall(self, seconds=0.0):
+        self.lanes["out"].stalled, self.lanes["out"].stalled_seconds = True, seconds
+        return self
+
+    def release(self):
+        self.lanes["out"].stalled = False
+        return self.settle().settle(1)
 
     def deliver(self, batch, position, receipts):
         for name, receipt in receipts.items():
@@ -103,3 +133,45 @@ class Rig:
     def restart(self):
         self.stop()
         return self.start()
+
+
+def write(path, lines, age=0.0):
+    """Append, and date the file `age` seconds back."""
+    append(path, lines)
+    os.utime(path, (time.time() - age,) * 2)
+
+
+def rotate(log, keep=9):
+    """As logrotate's `create` does."""
+    for number in range(keep - 1, 0, -1):
+        with suppress(FileNotFoundError):
+            os.rename(f"{log}.{number}", f"{log}.{number + 1}")
+    log.rename(f"{log}.1")
+    log.touch()
+
+
+def text(lines):
+    return b"".join(line + b"\n" for line in lines)
+
+
+COMPRESSORS = {
+    ".gz": gzip.compress,
+    ".zst": zstd.compress,
+    ".bz2": bz2.compress,
+    ".xz": lambda data: lzma.compress(data, preset=0),
+}
+
+
+@contextmanager
+def rigs(root):
+    """Yields a maker of rigs, which are closed afterwards."""
+    made = []
+
+    def make(glob="*.log", **options):
+        made.append(Rig(root, paths=f"{root}/logs/{glob}", **options))
+        return made[-1]
+
+    yield make
+    for rig in made:
+        if rig.stream:
+            rig.crash()

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from agent.model import Gauge
 from agent.sources.files.roster import Roster
@@ -14,6 +15,26 @@ log = logging.getLogger("tailrace")
 
 LINGER_SECONDS = 5.0  # for a last write, where the system will not say whether a writer is left
 STALL_SECONDS = 10.0  # a file that the spool cannot take stays open while its sinks are no slower
+
+
+def is_still_held(file: TrackedFile, roster: Roster) -> bool:
+    """Whether a descriptor or the spool still has it. If so, a read that failed may be tried again."""
+    record = file.record
+    if file.changed and file.descriptor is not None and not record.compression:
+        with suppress(OSError):
+            if not file.observe(os.fstat(file.descriptor)):
+                file.close()
+    if file.changed and file.spooled and not os.path.exists(file.spooled.path):
+        roster.unspool(file)
+    if file.descriptor is None:
+        if not file.spooled:
+            file.deleted_at, file.sealed = None, False
+            return False
+        if not file.sealed and not record.compression:  # its descriptor was needed for another file
+            roster.lose_after(file, file.spooled.end, "deleted")
+        file.sealed = True
+    file.changed = False
+    return True
 
 
 def note_growth(file: TrackedFile, now: float) -> bool:

@@ -22,6 +22,7 @@ class Sighting(Struct, gc=False):
     kin: tuple[str, ...] = ()  # the logs that its name could make it a generation of
     doubtful: bool = False
     age: tuple[int, ...] = ()
+    via: str | None = None  # if not matched: a name, links and all, by which a glob reached its directory
 
     @property
     def key(self) -> FileKey:
@@ -104,9 +105,11 @@ class Survey:
             elif file_name in listing.links:
                 continue
             elif log:
-                self._sight(Sighting(path, self._logs[log], log, False, _UNSET, kin, doubtful, age))
+                via = self._matched.get(log)
+                self._sight(Sighting(path, self._logs[log], log, False, _UNSET, kin, doubtful, age, via))
             elif live_names and not doubtful and (name := self._would_match(listing.real, live_names[0])):
-                self._sight(Sighting(path, name, kin[0], False, _UNSET, kin, doubtful, age))
+                via = os.path.join(os.path.dirname(name), file_name)
+                self._sight(Sighting(path, name, kin[0], False, _UNSET, kin, doubtful, age, via))
 
     def _would_match(self, real_directory: str, live_name: str) -> str | None:
         """A log may have been rotated and not begun again."""

@@ -9,9 +9,14 @@ _DIRECTORY = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
-def open_log(path: str) -> int:
+class UntrustedLink(OSError):
+    pass
+
+
+def open_log(path: str, beside: str | None = None) -> int:
     """A symbolic link is followed only if root, our user or the owner of the file made it.
 
+    Given `beside`, opens the file of that name in the directory where `path` leads, by the same rule.
     The path is walked one descriptor at a time, so nothing can be swapped between check and use.
     """
     remaining = path.split("/")[::-1]
@@ -21,6 +26,8 @@ def open_log(path: str) -> int:
         while remaining:
             if not (name := remaining.pop()):
                 continue
+            if beside and not remaining and not _is_link(name, current):
+                name, beside = beside, None
             status = os.stat(name, dir_fd=current, follow_symlinks=False)
             flags = _DIRECTORY if remaining else _FILE
             if stat.S_ISLNK(status.st_mode):
@@ -39,8 +46,16 @@ def open_log(path: str) -> int:
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "is not a regular file")
         if strangers := set(link_owners) - {0, os.geteuid(), status.st_uid}:
-            raise OSError(errno.EACCES, f"reached by a link of user {min(strangers)}, who does not own it")
+            cause = f"reached by a link of user {min(strangers)}, who does not own it"
+            raise UntrustedLink(errno.EACCES, cause)
     except BaseException:
         os.close(current)
         raise
     return current
+
+
+def _is_link(name: str, directory: int) -> bool:
+    try:
+        return stat.S_ISLNK(os.stat(name, dir_fd=directory, follow_symlinks=False).st_mode)
+    except FileNotFoundError:
+        return False

@@ -12,11 +12,17 @@ from agent.state.records import Fingerprint
 ARCHIVE_SAMPLE_BYTES = 2 << 20  # of a compressed file, only this much is unpacked to recognise it
 
 
+def _open(sighting: Sighting) -> int:
+    if sighting.via:  # a link that may not lead to a log may not lead to its generations either
+        return open_log(sighting.via, os.path.basename(sighting.path))
+    return open_log(sighting.name if sighting.matched else sighting.path)
+
+
 class Probe:
     def __init__(self, sighting: Sighting) -> None:
         """Raises OSError; FileNotFoundError if the name has moved on to another file."""
         self.sighting = sighting
-        self.descriptor: int | None = open_log(sighting.name if sighting.matched else sighting.path)
+        self.descriptor: int | None = _open(sighting)
         self._sample: bytes | None = None
         self.unfinished = False
         try:

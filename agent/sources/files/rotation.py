@@ -8,9 +8,11 @@ from contextlib import closing
 from agent.formats.charsets import charset_in_use
 from agent.formats.compression import EXTENSIONS, MAGIC_BYTES
 from agent.model import Position
-from agent.sources.files import identity
+from agent.sources.files import deletion, identity
 from agent.sources.files.discovery import Sighting, Survey
+from agent.sources.files.generations import lineage
 from agent.sources.files.identity import Likeness
+from agent.sources.files.opening import UntrustedLink
 from agent.sources.files.probe import Probe
 from agent.sources.files.roster import Roster
 from agent.sources.files.tracked import Changed, TrackedFile, signature_of
@@ -63,7 +65,7 @@ class Reconciliation:
 
     def _locate(self, file: TrackedFile) -> None:
         record = file.record
-        if file.deleted_at is not None and (file.descriptor is not None or file.spooled):
+        if file.deleted_at is not None and deletion.is_still_held(file, self._roster):
             self.deleted.append(file)
             return
         sighting = self._unclaimed.get(file.key) or self._renumbered(file) or self._elsewhere(file)
@@ -100,8 +102,12 @@ class Reconciliation:
             return
         file.close()
         file.changed, file.signature = True, None
-        self._rotated.add(record.log)
+        self._note_rotation(file)
         self._missing.append(file)
+
+    def _note_rotation(self, file: TrackedFile) -> None:
+        if not file.record.skipped:  # that may be a neighbour, whose rotations say nothing of this log
+            self._rotated.add(file.record.log)
 
     def _renumbered(self, file: TrackedFile) -> Sighting | None:
         """Device numbers may change from one boot to the next."""
@@ -152,7 +158,8 @@ class Reconciliation:
                     and not probe.unfinished
                 ):
                     return False
-                if file.signature and file.signature[0] != sighting.status.st_size:
+                resized = file.signature and file.signature[0] != sighting.status.st_size
+                if resized or probe.size > record.size:
                     record.complete = False
                     self._restart_unpacking(file)
                 file.signature = signature_of(sighting.status)
@@ -179,7 +186,7 @@ class Reconciliation:
         record = file.record
         if (sighting.path, sighting.key) != (record.path, file.key) or record.missing_since:
             if sighting.path != record.path:
-                self._rotated.add(record.log)
+                self._note_rotation(file)
             self._roster.displace(file)
             record.path, record.missing_since = sighting.path, None
             record.device, record.inode = sighting.key
@@ -282,7 +289,7 @@ class Reconciliation:
 
     def _consider(self, sighting: Sighting) -> TrackedFile | None:
         skipped = not sighting.matched and (
-            self._is_first_start(sighting.name) or (sighting.doubtful and sighting.log not in self._rotated)
+            self._is_first_start(sighting.name) or (sighting.doubtful and self._is_neighbour(sighting))
         )
         size = sighting.status.st_size
         if (not size and sighting.path != sighting.log) or (
@@ -298,10 +305,18 @@ class Reconciliation:
         except FileNotFoundError:
             self.unsettled = True
         except OSError as error:
-            if skipped:
+            if skipped and not isinstance(error, UntrustedLink):
                 return self._adopt(sighting, None, skipped)
             self._survey.errors[sighting.name if sighting.matched else sighting.path] = describe(error)
         return None
+
+    def _is_neighbour(self, sighting: Sighting) -> bool:
+        """A doubtful name is a generation if its log rotates to such names, or has just gone unseen."""
+        records = (file.record for file in self._roster.logs.get(sighting.log, ()))
+        paths = [record.path for record in records if not record.skipped and record.path != record.log]
+        if not paths:
+            return sighting.log not in self._rotated
+        return not any(lineage(os.path.basename(path)).doubtful for path in paths)
 
     def _await_if_recent(self, sighting: Sighting) -> bool:
         is_recent = time.time() - sighting.status.st_ctime < UNFINISHED_ARCHIVE_SECONDS
@@ -323,9 +338,11 @@ class Reconciliation:
                 continue
             try:
                 is_twin = identity.is_prefix(probe.read, probe.size, file.read_raw)
-            except (Changed, OSError):
+            except Changed:
                 self.unsettled = True
                 return True
+            except OSError:
+                continue  # it may never be readable; at worst, this repeats lines
             if is_twin:
                 size = sighting.status.st_size
                 left_alone = (

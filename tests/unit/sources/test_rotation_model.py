@@ -1,8 +1,5 @@
 """Random lives of one log against the simplest model: every line, in order, once unless there was a crash."""
 
-import bz2
-import gzip
-import lzma
 import os
 import shutil
 import tempfile
@@ -13,9 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from tests.installation import append
-from tests.rig import Rig
+from tests.rig import COMPRESSORS, Rig
 
-COMPRESSORS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lambda data: lzma.compress(data, preset=0)}
 LANES = "out", "other"
 running = precondition(lambda self: self.rig.stream)
 
