@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.errors import TrialFailed, Unsupported
 from bench.figures import Figures
 from bench.logs import Logs
-from bench.report import table
+from bench.report import OURS, table
 from bench.shippers import SHIPPERS, Shipper
 from bench.trial import Scale, Workload, run_trial
 from bench.workloads import WORKLOADS
@@ -27,7 +27,7 @@ def positive(text: str) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:12}{workload.description}" for name, workload in WORKLOADS.items())
+    listing = "\n".join(f"  {name:15}{workload.description}" for name, workload in WORKLOADS.items())
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -95,7 +95,8 @@ def main() -> int:
     failed = False
     for name in arguments.workloads or WORKLOADS:
         workload = WORKLOADS[name]
-        results = compare(workload, shippers, scale, arguments.runs)
+        entrants = shippers if workload.has_peers else {OURS: SHIPPERS[OURS]}
+        results = compare(workload, entrants, scale, arguments.runs)
         print(f"\n### {name}: {workload.description}\n\n{table(results)}", flush=True)
         failed |= any(isinstance(result, str) and result.startswith(FAILED) for result in results.values())
     return int(failed)

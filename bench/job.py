@@ -38,3 +38,4 @@ class Job:
     destination: Destination
     directory: Path  # empty, for the shipper's configuration and state
     urgent: bool = False  # tune the peers for latency rather than for CPU
+    others: tuple[Destination, ...] = ()  # more sinks, which each get every record too

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
+from typing import BinaryIO
 
 Sample = Callable[[Random, int], str]
 
@@ -17,6 +18,7 @@ class Logs:
     def __init__(self, directory: Path, sample: Sample, files: int) -> None:
         random = Random(SEED)
         self._templates = [f"{sample(random, position)}\n".encode() for position in range(CYCLE)]
+        self.directory = directory
         self.glob = f"{directory}/*.log"
         self.paths = [directory / f"app-{number:04}.log" for number in range(files)]
         directory.mkdir()
@@ -28,19 +30,25 @@ class Logs:
 
     def clear(self) -> None:
         self.written = 0
+        for path in self.directory.iterdir():
+            if path not in self.paths:  # a generation
+                path.unlink()
         for path in self.paths:
             path.write_bytes(b"")
 
     def record(self, serial: int) -> bytes:
-        return self._text(serial, 1)[:-1]
+        return self._templates[serial % CYCLE][:-1] % serial
 
     def append(self, path: Path, records: int) -> None:
         with path.open("ab") as file:
-            while records:
-                count = min(records, CYCLE - self.written % CYCLE)
-                file.write(self._text(self.written, count))
-                self.written += count
-                records -= count
+            self.write(file, records)
+
+    def write(self, file: BinaryIO, records: int) -> None:
+        while records:
+            count = min(records, CYCLE - self.written % CYCLE)
+            file.write(self._text(self.written, count))
+            self.written += count
+            records -= count
 
     def fill(self, records: int) -> None:
         """Spread this many records evenly over the files."""

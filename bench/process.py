@@ -15,9 +15,10 @@ STOP_SECONDS = 30
 
 class Process:
     def __init__(self, command: list[str], directory: Path) -> None:
+        self._program = os.path.basename(command[0])
         self._output = directory / "output.txt"
         self.started = time.monotonic()
-        with self._output.open("wb") as output:
+        with self._output.open("ab") as output:
             self._child = subprocess.Popen(
                 command,
                 cwd=directory,
@@ -44,7 +45,19 @@ class Process:
 
         getrusage would not do: its peak survives exec, so it is never below the runner's own size.
         """
-        return sum(map(_peak_bytes, self._family())) / 1e6
+        return self._megabytes("VmHWM:")
+
+    def resident_megabytes(self) -> float:
+        return self._megabytes("VmRSS:")
+
+    def open_files(self) -> list[str]:
+        """What each descriptor refers to."""
+        targets = []
+        for pid in self._family():
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with suppress(FileNotFoundError):
+                    targets.append(os.readlink(link))
+        return targets
 
     def stop(self) -> float:
         """Stop it as a service manager would, and return the CPU seconds of its whole life."""
@@ -56,7 +69,7 @@ class Process:
         except subprocess.TimeoutExpired:
             raise self.failure(f"still running {STOP_SECONDS} s after SIGTERM") from None
         # Fluent Bit sometimes crashes while it frees its parsers. By then its work is done and counted.
-        if status != 0 and os.path.basename(self._child.args[0]) == "tailrace":
+        if status != 0 and self._program == "tailrace":
             raise self.failure(f"exited with status {status} on SIGTERM")
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime
@@ -65,6 +78,9 @@ class Process:
         if self._child.returncode is None:
             os.killpg(self._child.pid, signal.SIGKILL)
             self._child.wait()
+
+    def _megabytes(self, field: str) -> float:
+        return sum(_status_bytes(pid, field) for pid in self._family()) / 1e6
 
     def _family(self) -> list[int]:
         """It leads a session, which its descendants share."""
@@ -85,6 +101,6 @@ def _cpu_seconds(pid: int) -> float:
     return own + ended_children / os.sysconf("SC_CLK_TCK")
 
 
-def _peak_bytes(pid: int) -> int:
+def _status_bytes(pid: int, field: str) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:"))
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))

@@ -36,6 +36,11 @@ def access_line(random: Random, position: int) -> str:
     )
 
 
+def short_line(random: Random, position: int) -> str:
+    """About 55 bytes, for a broker that keeps millions in memory."""
+    return f"{_clock(position)} INFO {SERIAL} served {random.choice(_WORDS)} in {random.randrange(500)} ms"
+
+
 def java_event(random: Random, position: int) -> str:
     """An application's log event. Every fifth carries a stack trace of 20 frames."""
 

@@ -47,6 +47,8 @@ class Workload:
     files: int = 1
     destination: Callable[[int], Destination] = KafkaTopic  # is given `partitions`
     partitions: int = 4
+    has_peers: bool = True
+    exactly_once: bool = True  # if not, the scenario checks what arrived
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,22 @@ class Trial:
     logs: Logs
     destination: Destination
     directory: Path
+    others: tuple[Destination, ...] = ()
 
     @contextmanager
     def running(self, *, urgent: bool = False) -> Iterator[Process]:
-        job = Job(self.logs.glob, self.processing, self.destination, self.directory, urgent)
+        job = Job(self.logs.glob, self.processing, self.destination, self.directory, urgent, self.others)
         with closing(Process(self.shipper.command(job), self.directory)) as process:
             yield process
+
+    @property
+    def open_events(self) -> int:
+        """The last multiline record of each file, which only a timer can close."""
+        return len(self.logs.paths) if self.processing.multiline_start else 0
+
+    @property
+    def excused(self) -> int:
+        return self.open_events if self.shipper.holds_last_event else 0
 
     def await_delivery(self, process: Process, *, all_but: int = 0) -> None:
         received, progressed = 0, time.monotonic()
@@ -73,6 +85,12 @@ class Trial:
                 raise process.failure(f"stalled at {received:,} of {self.logs.written:,} records")
             time.sleep(POLL_SECONDS)
 
+    def check_exactly_once(self) -> None:
+        count = self.destination.count()
+        if not self.logs.written - self.excused <= count <= self.logs.written:
+            raise TrialFailed(f"{count:,} records arrived for {self.logs.written:,} written")
+        verify(self.destination.retained(), self.logs, self.processing)
+
 
 def run_trial(shipper: Shipper, workload: Workload, logs: Logs, scale: Scale) -> Figures:
     with (
@@ -81,7 +99,6 @@ def run_trial(shipper: Shipper, workload: Workload, logs: Logs, scale: Scale) ->
     ):
         trial = Trial(shipper, workload.processing, logs, destination, Path(directory))
         figures = workload.scenario.measure(trial, scale)
-        if (count := destination.count()) != logs.written:
-            raise TrialFailed(f"{count:,} records arrived for {logs.written:,} written")
-        verify(destination.retained(), logs, workload.processing)
+        if workload.exactly_once:
+            trial.check_exactly_once()
         return figures

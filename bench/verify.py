@@ -20,14 +20,17 @@ OWN_FIELDS: dict[str, Callable[[str], dict[str, object]]] = {
 }
 
 
+def serial_of(value: bytes) -> int | None:
+    return int(found[1]) if (found := _SERIAL.search(value)) else None
+
+
 def verify(values: list[bytes], logs: Logs, processing: Processing) -> None:
     if not values:
         raise TrialFailed("the destination retained nothing to check")
     is_right = _event_check(logs, processing) if processing.is_json else bytes.__eq__
     seen = set()
     for value in values:
-        found = _SERIAL.search(value)
-        if not found or (serial := int(found[1])) >= logs.written:
+        if (serial := serial_of(value)) is None or serial >= logs.written:
             raise TrialFailed(f"a record arrived that was never written: {value!r}")
         if serial in seen:
             raise TrialFailed(f"record {serial} arrived twice")

@@ -1,11 +1,15 @@
 """Everything that the runner can measure. A new workload is one more entry here."""
 
+from bench.destinations.durable_kafka import DurableTopic
 from bench.job import Chunker, Processing
-from bench.samples import java_event
+from bench.samples import java_event, short_line
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.latency import Latency
+from bench.scenarios.one_sink_down import OneSinkDown
 from bench.scenarios.outage import Outage
 from bench.scenarios.steady import Steady
+from bench.soak.rotation import MODES
+from bench.soak.scenario import Soak
 from bench.trial import Workload
 
 ACCESS = Chunker(
@@ -38,4 +42,16 @@ WORKLOADS = {
     ),
     "idle": Workload("1,000 files that do not grow", Steady(rate=0, busy_files=0), files=1000),
     "outage": Workload("a large backlog with the broker down", Outage(backlog_bytes=2_000_000_000)),
+    "one-sink-down": Workload(
+        "one sink's rate while another is down", OneSinkDown(backlog_bytes=1_000_000_000), has_peers=False
+    ),
+    "soak": Workload(
+        "logrotate, kill -9 and broker outages at once",
+        Soak(records=5_400_000, rate=90_000),
+        sample=short_line,
+        files=len(MODES),
+        destination=DurableTopic,
+        has_peers=False,
+        exactly_once=False,
+    ),
 }

@@ -21,12 +21,10 @@ class Backlog:
 
     def measure(self, trial: Trial, scale: Scale) -> Figures:
         logs = trial.logs
-        # A file's last multiline record waits for a timer, which says nothing about speed.
-        held_back = len(logs.paths) if trial.processing.multiline_start else 0
         with trial.running() as process:
-            trial.await_delivery(process, all_but=held_back)
+            trial.await_delivery(process, all_but=trial.open_events)  # a timer says nothing about speed
             elapsed = time.monotonic() - process.started
-            trial.await_delivery(process)
+            trial.await_delivery(process, all_but=trial.excused)
             memory = process.peak_megabytes()
             cpu = process.stop()
         return {

@@ -17,6 +17,7 @@ class Shipper:
     program_name: str
     version_flag: str
     configure: Callable[[Job], list[str]]  # writes the configuration and returns the arguments
+    holds_last_event: bool = False  # no timer of its own closes a file's last multiline record
 
     @property
     def program(self) -> str | None:
@@ -34,6 +35,6 @@ class Shipper:
 
 SHIPPERS = {
     "tailrace": Shipper("tailrace", "--version", tailrace.configure),
-    "fluent-bit": Shipper("fluent-bit", "--version", fluent_bit.configure),
+    "fluent-bit": Shipper("fluent-bit", "--version", fluent_bit.configure, holds_last_event=True),
     "rsyslog": Shipper("rsyslogd", "-v", rsyslog.configure),
 }

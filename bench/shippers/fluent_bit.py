@@ -56,7 +56,8 @@ def _parsers(job: Job) -> Iterable[str]:
             ("name", "events"),
             ("type", "regex"),
             ("key_content", "message"),
-            ("flush_timeout", 1000),
+            # This timer also fires in the middle of a backlog, where it splits or drops the open event.
+            ("flush_timeout", 3_600_000),
         ]
         yield _section("MULTILINE_PARSER", [*settings, *rules])
 

@@ -2,16 +2,19 @@
 
 import yaml
 
+from bench.destinations import Destination
+from bench.destinations.durable_kafka import DurableTopic
 from bench.destinations.kafka import KafkaTopic
 from bench.errors import Unsupported
 from bench.job import Job
 
 
 def configure(job: Job) -> list[str]:
+    sinks = {f"out{n}": _sink(job, each) for n, each in enumerate([job.destination, *job.others])}
     config = {
         "state_dir": str(job.directory / "state"),
-        "sinks": {"out": _sink(job)},
-        "streams": {"bench": _stream(job)},
+        "sinks": sinks,
+        "streams": {"bench": {**_stream(job), "sinks": list(sinks)}},
     }
     path = job.directory / "tailrace.yaml"
     path.write_text(yaml.safe_dump(config, sort_keys=False))
@@ -20,7 +23,7 @@ def configure(job: Job) -> list[str]:
 
 def _stream(job: Job) -> dict[str, object]:
     processing = job.processing
-    stream: dict[str, object] = {"paths": [job.glob], "format": processing.format, "sinks": ["out"]}
+    stream: dict[str, object] = {"paths": [job.glob], "format": processing.format}
     if processing.multiline_start:
         stream["multiline"] = {"start": processing.multiline_start}
     if processing.chunkers:
@@ -28,9 +31,9 @@ def _stream(job: Job) -> dict[str, object]:
     return stream
 
 
-def _sink(job: Job) -> dict[str, object]:
-    match job.destination:
-        case KafkaTopic(address=address, name=topic):
+def _sink(job: Job, destination: Destination) -> dict[str, object]:
+    match destination:
+        case KafkaTopic(address=address, name=topic) | DurableTopic(address=address, name=topic):
             compression = job.processing.compression
             return {"type": "kafka", "brokers": [address], "topic": topic, "compression": compression}
-    raise Unsupported(f"no sink for {type(job.destination).__name__}")
+    raise Unsupported(f"no sink for {type(destination).__name__}")

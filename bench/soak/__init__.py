@@ -1,0 +1,1 @@
+"""Rotations, crashes and outages at once, and then an account of every line."""
