@@ -55,6 +55,9 @@ class Batch(Struct):
     offsets: Callable[[], Sequence[int]]  # where each record starts; few sinks need to ask
     read_at: float
     rejects: Sequence[Reject] = ()
+    # From each offset on, a time of the day on which those bytes were first seen. Unlike `read_at`
+    # it is the same when they are read again. Kept only for sinks that name indexes by it.
+    first_seen: Sequence[tuple[int, float]] = ()
 
 
 class Parcel(Struct):
@@ -64,10 +67,12 @@ class Parcel(Struct):
     rows: Sequence[int]  # for each payload, its index in batch.records
     payloads: list[bytes]
     size: int  # of the payloads, or a little more
+    fields: Mapping[str, Sequence[Any]] = {}  # those that the sink wants; None where an event has none
 
     def pick(self, indexes: Sequence[int]) -> "Parcel":
         payloads = [self.payloads[i] for i in indexes]
-        return Parcel(self.batch, [self.rows[i] for i in indexes], payloads, sum(map(len, payloads)))
+        fields = {name: [column[i] for i in indexes] for name, column in self.fields.items()}
+        return Parcel(self.batch, [self.rows[i] for i in indexes], payloads, sum(map(len, payloads)), fields)
 
 
 class Verdict(Enum):
@@ -143,6 +148,10 @@ class Outlet(Protocol):
 
     @property
     def lanes(self) -> Mapping[str, Gauge]: ...
+
+    @property
+    def most_records(self) -> int | None:
+        """For one batch, where a rate limit would otherwise make long bursts."""
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         """Queue the batch on each lane named in `receipts`."""

@@ -49,6 +49,8 @@ class HandLane:
 
 
 class Rig:
+    most_records = None
+
     def __init__(self, root, lanes=("out",), descriptors=100, spool_bytes=1 << 30, **settings):
         self.logs = root / "logs"
         self.logs.mkdir(exist_ok=True)

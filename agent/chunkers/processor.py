@@ -8,7 +8,8 @@ from typing import Any
 
 from agent.chunkers.events import encode_events
 from agent.chunkers.matching import CUT_OFF, NO_MATCH, Matcher
-from agent.config.schema import Encoding, StreamConfig
+from agent.config.schema import StreamConfig
+from agent.config.sections import Encoding
 from agent.formats.extraction import ABSENT, pick
 from agent.formats.patterns import Pattern, PatternError
 from agent.formats.timestamps import rfc3339

@@ -10,12 +10,20 @@ from agent.cli.options import config_option, load, state_dir_option, timeout_opt
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option(
-    "--to", "urls", metavar="URL", multiple=True, help="- (default), file:PATH or kafka://HOST:PORT/TOPIC."
+    "--to",
+    "urls",
+    metavar="URL",
+    multiple=True,
+    help="- (default), file:PATH, kafka://HOST:PORT/TOPIC, beanstalk://HOST:PORT/TUBE "
+    "or es+http(s)://HOST:PORT/PREFIX.",
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep going as the files grow and rotate.")
-@click.option("--format", "format_name", metavar="F", help="text (default).")
+@click.option("--format", "format_name", metavar="F", help="text (default), json or syslog.")
 @click.option(
     "--regex", "regexes", metavar="R", multiple=True, help="Ship JSON with this regex's named groups."
+)
+@click.option(
+    "--chunker", "presets", metavar="NAME", multiple=True, help="A ready-made one, such as nginx_access."
 )
 @click.option("--multiline", metavar="R", help="What starts a record: a regex, or java, python or go.")
 @click.option("--charset", metavar="NAME", help="The files' encoding, if not UTF-8.")
@@ -27,6 +35,7 @@ def ship(
     follow: bool,
     format_name: str | None,
     regexes: tuple[str, ...],
+    presets: tuple[str, ...],
     multiline: str | None,
     charset: str | None,
     state_dir: str | None,
@@ -40,7 +49,7 @@ def ship(
     from agent.daemon.launch import launch, require_files
 
     config = config_from_flags(
-        paths, urls, regexes, {"format": format_name, "charset": charset}, multiline, state_dir
+        paths, urls, regexes, presets, {"format": format_name, "charset": charset}, multiline, state_dir
     )
     if not follow:
         require_files(config)

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from agent.config.schema import Section
-from agent.config.values import Parsed
+from agent.config.sections import Section
+from agent.config.values import Parsed, Routes
 from agent.model import ConfigError
 
 T = TypeVar("T")
@@ -47,6 +48,14 @@ def convert(kind: type[T], data: Any, where: Where) -> T:
 
 def _convert(kind: Any, data: Any, where: Where) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
+    if kind == Routes:
+        names = data if isinstance(data, list) else [data] if isinstance(data, str) else []
+        routes = [route if isinstance(route, dict) else {route: None} for route in names] or [
+            _mapping(data or None, where)
+        ]
+        return {name: _mapping(value, where.at(name)) for route in routes for name, value in route.items()}
+    if kind is Any:
+        return _untyped(data, where)
     if origin in (Union, UnionType):
         if data is None and NoneType in arguments:
             return None
@@ -85,25 +94,42 @@ def field_types(kind: type[Section]) -> dict[str, Any]:
 
 
 def _section(options: list[type[Section]], data: Any, where: Where) -> Section:
-    given = dict(_mapping(data, where))
     kind = options[0]
+    is_short = kind.shorthand and isinstance(data, str)
+    given = {str(kind.shorthand): data} if is_short else dict(_mapping(data, where))
     if tag_key := kind.__struct_config__.tag_field:
         by_tag = {str(option.__struct_config__.tag): option for option in options}
         if tag_key not in given:
             raise where.error(f"'{tag_key}' is missing; one of {', '.join(by_tag)}")
         kind = by_tag[_convert(Literal[tuple(by_tag)], given.pop(tag_key), where.at(tag_key))]
-    types = field_types(kind)
-    for key in given:
-        if key not in types:
-            raise where.at(key).error(f"unknown key; {suggest(key, types)}")
+    values = convert_fields(kind, given, where)
     for field in msgspec.structs.fields(kind):
         if field.required and field.name not in given:
             raise where.error(f"'{field.name}' is missing")
-    values = {str(key): _convert(types[key], value, where.at(key)) for key, value in given.items()}
     try:
         return kind(**values)
     except ValueError as error:
         raise where.error(str(error)) from None
+
+
+def convert_fields(kind: type[Section], given: Mapping[str, Any], where: Where) -> dict[str, Any]:
+    types = field_types(kind)
+    for key in given:
+        if key not in types:
+            raise where.at(key).error(f"unknown key; {suggest(key, types)}")
+    return {str(key): _convert(types[key], value, where.at(key)) for key, value in given.items()}
+
+
+def _untyped(data: Any, where: Where) -> Any:
+    """Only what JSON would read the same way is a number or a boolean: `no` and `010` stay text."""
+    if isinstance(data, dict):
+        return {str(key): _untyped(value, where.at(key)) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_untyped(item, where) for item in data]
+    if getattr(data, "is_literal", False):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(str(data))
+    return _convert(str, data, where) if isinstance(data, str) else data
 
 
 def _single(kind: Any, data: Any) -> Any:

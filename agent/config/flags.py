@@ -4,19 +4,23 @@ import glob
 import os
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from agent.config.load import build_config
 from agent.config.schema import STANDARD_STREAM, Config
 from agent.model import ConfigError
 
 STREAM_NAME = "ship"
-_URL_FORMS = "-, file:PATH or kafka://HOST:PORT/TOPIC"
+_URL_FORMS = (
+    "-, file:PATH, kafka://HOST:PORT/TOPIC, beanstalk://HOST:PORT/TUBE or es+http(s)://HOST:PORT/PREFIX"
+)
 
 
 def config_from_flags(
     paths: Sequence[str],
     urls: Sequence[str],
     regexes: Sequence[str],
+    presets: Sequence[str],
     stream_options: dict[str, str | None],
     multiline: str | None,
     state_dir: str | None,
@@ -25,8 +29,9 @@ def config_from_flags(
     stream: dict[str, Any] = {key: value for key, value in stream_options.items() if value is not None}
     # A name that exists is that file, even if it holds characters that globs use.
     stream["paths"] = [_verbatim(glob.escape(path) if os.path.lexists(path) else path) for path in paths]
-    stream["sinks"] = list(map(_verbatim, sinks))
+    stream["sinks"] = list(sinks)
     stream["chunkers"] = {f"regex{number}": {"regex": regex} for number, regex in enumerate(regexes, 1)}
+    stream["chunkers"] |= {name: {"preset": name} for name in presets}
     if multiline is not None:
         stream["multiline"] = {"preset" if multiline in ("java", "python", "go") else "start": multiline}
     state_dir = state_dir and _verbatim(state_dir)
@@ -51,4 +56,19 @@ def _sink(url: str) -> tuple[str, dict[str, Any]]:
         return name, options | {"type": "file", "path": _verbatim(rest.removeprefix("//"))}
     if scheme == "kafka" and rest.startswith("//") and target:
         return name, options | {"type": "kafka", "brokers": servers.split(","), "topic": target}
+    if scheme == "beanstalk" and rest.startswith("//") and target:
+        return name, options | {"type": "beanstalk", "server": servers, "tube": target}
+    if scheme in ("es+http", "es+https") and rest.startswith("//") and target:
+        login, _, servers = servers.rpartition("@")
+        options |= (
+            dict(zip(("username", "password"), map(_verbatim, map(unquote, login.split(":", 1)))))
+            if login
+            else {}
+        )
+        urls = [f"{scheme.removeprefix('es+')}://{server}" for server in servers.split(",")]
+        return f"{scheme}://{servers}/{target}", options | {
+            "type": "elasticsearch",
+            "servers": urls,
+            "index_prefix": target,
+        }
     raise ConfigError(f"--to: expected {_URL_FORMS}")

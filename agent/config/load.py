@@ -6,6 +6,7 @@ from typing import Any
 
 from agent.config.convert import Where, convert, suggest
 from agent.config.document import read_yaml
+from agent.config.lanes import resolve_lanes
 from agent.config.schema import Config
 
 _MERGED_KEYS = "sinks", "streams"
@@ -30,10 +31,10 @@ def build_config(data: dict[str, Any], place: str = "") -> Config:
     if not config.streams:
         raise root.error("no streams are configured")
     for name in data["streams"]:
-        for sink in config.streams[name].sinks:
-            if sink not in config.sinks:
-                where = root.at("streams").at(name).at("sinks")
-                raise where.error(f"no sink is named '{sink}'; {suggest(sink, config.sinks)}")
+        stream, where = config.streams[name], root.at("streams").at(name)
+        resolve_lanes(config, stream.sinks, where.at("sinks"))
+        for chunker_name, chunker in stream.chunkers.items():
+            resolve_lanes(config, chunker.sinks or {}, where.at("chunkers").at(chunker_name).at("sinks"))
     return config
 
 

@@ -1,47 +1,29 @@
 """The configuration, as types. docs/configuration.md describes each key."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from agent.config.beanstalk import BeanstalkConfig, BeanstalkSourceConfig
+from agent.config.elasticsearch import ElasticsearchConfig
+from agent.config.kafka import KafkaConfig
+from agent.config.sections import EncodedSinkSection, GiB, MiB, Section
+from agent.config.values import Charset, Duration, Fraction, Interval, Path, Rate, Regex, Routes, Size, Zone
 
-from agent.config.values import Broker, Charset, Duration, Interval, Path, Regex, Size, Topic
-
-MiB = 1 << 20
-GiB = 1 << 30
 STANDARD_STREAM = "-"
 
-Encoding = Literal["raw", "json"]
+Format = Literal["text", "json", "syslog"]
+FieldType = Literal["int", "float", "bool", "str"]
 
 
-class Section(Struct, kw_only=True, omit_defaults=True):
-    """A mapping with fixed keys. `__post_init__` may raise ValueError."""
-
-
-class SinkSection(Section, kw_only=True, tag_field="type"):
-    encoding: Encoding | None = None
-
-
-class KafkaConfig(SinkSection, kw_only=True, tag="kafka"):
-    brokers: tuple[Broker, ...]
-    topic: Topic
-    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
-    max_batch_bytes: Size = 1_048_588
-    request_timeout: Interval = 10.0
-
-    def __post_init__(self) -> None:
-        if not self.brokers:
-            raise ValueError("brokers is empty")
-
-
-class FileConfig(SinkSection, kw_only=True, tag="file"):
+class FileConfig(EncodedSinkSection, kw_only=True, tag="file"):
     path: Path
+    sort_keys: bool = False
 
 
-class StdoutConfig(SinkSection, kw_only=True, tag="stdout"):
+class StdoutConfig(EncodedSinkSection, kw_only=True, tag="stdout"):
     pass
 
 
-SinkConfig = KafkaConfig | FileConfig | StdoutConfig
+SinkConfig = KafkaConfig | ElasticsearchConfig | BeanstalkConfig | FileConfig | StdoutConfig
 
 
 class MultilineConfig(Section, kw_only=True):
@@ -54,28 +36,79 @@ class MultilineConfig(Section, kw_only=True):
             raise ValueError("give either start or preset")
 
 
+class TimestampConfig(Section, kw_only=True):
+    format: str | None = None  # by default, the common forms are recognised
+    zone: Zone = "local"
+
+
+class Example(Section, kw_only=True):
+    shorthand = "message"
+
+    message: Regex  # as typed: the environment is not read
+    fields: dict[str, Any] = {}
+
+
 class ChunkerConfig(Section, kw_only=True):
+    shorthand = "regex"
+
+    regex: Regex | None = None
+    preset: str | None = None
+    types: dict[str, FieldType] = {}
+    timestamp: TimestampConfig | None = None
+    hosts: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    facilities: tuple[str, ...] = ()
+    severities: tuple[str, ...] = ()
+    sinks: Routes | None = None
+    examples: tuple[Example, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.regex is None) == (self.preset is None):
+            raise ValueError("give either regex or preset")
+
+
+class Redaction(Section, kw_only=True):
+    shorthand = "regex"
+
     regex: Regex
+    replacement: str = "[REDACTED]"
 
 
 class StreamConfig(Section, kw_only=True):
-    paths: tuple[Path, ...]
+    paths: tuple[Path, ...] = ()
     exclude: tuple[Path, ...] = ()
-    format: Literal["text"] = "text"
+    beanstalk: BeanstalkSourceConfig | None = None
+    format: Format | None = None
     charset: Charset = "utf-8"
     start: Literal["beginning", "end"] = "beginning"
     multiline: MultilineConfig | None = None
     partial_line_timeout: Duration = 30.0
     max_record_bytes: Size = MiB
     delete_after: Duration | None = None
+    redact: tuple[Redaction, ...] = ()
+    keep: tuple[Regex, ...] = ()
+    drop: tuple[Regex, ...] = ()
+    sample: Fraction = 1.0
+    rate_limit: Rate | None = None
+    timestamp: TimestampConfig | None = None
+    fields: dict[str, Any] = {}
+    default_fields: bool = True
+    trim_message: bool = False
     chunkers: dict[str, ChunkerConfig] = {}
-    sinks: tuple[str, ...]
+    chunker_order: Literal["config", "hits"] = "config"
+    sinks: Routes
 
     def __post_init__(self) -> None:
-        if not self.paths:
-            raise ValueError("paths is empty")
-        if not self.sinks:
+        if bool(self.paths) == bool(self.beanstalk):
+            raise ValueError("give either paths or beanstalk")
+        if self.beanstalk and self.multiline:
+            raise ValueError("multiline needs paths: a job is always one record")
+        if not self.sinks and not any(chunker.sinks for chunker in self.chunkers.values()):
             raise ValueError("sinks is empty")
+
+    @property
+    def record_format(self) -> Format:
+        return self.format or ("json" if self.beanstalk else "text")
 
 
 class Config(Section, kw_only=True):

@@ -17,6 +17,31 @@ class Parsed:
         self.environment = environment  # whether ${NAME} is read
 
 
+class SecretText(str):
+    def __repr__(self) -> str:
+        return "<secret>"
+
+
+def _zone(text: str) -> str:
+    from zoneinfo import ZoneInfo
+
+    try:
+        return (
+            text if text == "local" or re.fullmatch(r"UTC|Z|[+-]\d\d:?[0-5]\d", text) else ZoneInfo(text).key
+        )
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f"{text!r} is not a zone; use a name such as Europe/London, +02:00, UTC or local"
+        ) from None
+
+
+def _fraction(text: str) -> float:
+    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= share <= 1:
+        raise ValueError("must be from 0 to 1, or a percentage")
+    return share
+
+
 def _positive(parse: Callable[[str], float]) -> Parsed:
     def checked(text: str) -> float:
         if (value := parse(text)) > 0:
@@ -51,7 +76,7 @@ def split_address(text: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _address(default_port: int) -> Parsed:
+def address(default_port: int) -> Parsed:
     def parse(text: str) -> str:
         match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", text.strip())
         if not match or int(match[2] or 0) > 65535:
@@ -68,4 +93,10 @@ Path = Annotated[str, Parsed(_path)]
 Charset = Annotated[str, Parsed(_charset)]
 Regex = Annotated[str, Parsed(str, environment=False)]
 Topic = Annotated[str, Parsed(_topic)]
-Broker = Annotated[str, _address(9092)]
+Broker = Annotated[str, address(9092)]
+Secret = Annotated[str, Parsed(SecretText)]
+Zone = Annotated[str, Parsed(_zone)]
+Fraction = Annotated[float, Parsed(_fraction)]
+Rate = Annotated[float, _positive(lambda text: float(text.removesuffix("/s")))]
+# Sinks by name, each with its overrides still unchecked. A list of names, or one, will do.
+Routes = Annotated[dict[str, dict[str, Any]], "routes"]

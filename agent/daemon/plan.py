@@ -7,7 +7,8 @@ import sys
 from msgspec import Struct
 
 from agent.chunkers.processor import Processor
-from agent.config.schema import Config, Encoding, FileConfig, SinkConfig, StdoutConfig, StreamConfig
+from agent.config.schema import Config, FileConfig, SinkConfig, StdoutConfig, StreamConfig
+from agent.config.sections import Encoding
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
 
@@ -29,7 +30,7 @@ class Plan:
         default: Encoding = "json" if stream.chunkers else "raw"
         sinks = {sink: self.config.sinks[sink] for sink in stream.sinks}
         self.lanes |= sinks
-        encodings = {lane: sink.encoding or default for lane, sink in sinks.items()}
+        encodings = {lane: sink.encoding_for(default) for lane, sink in sinks.items()}
         rules = Rules(name, stream, self.config.state_dir)
         return StreamPlan(stream, rules, Processor(name, stream, encodings), list(sinks))
 

@@ -11,6 +11,7 @@ class StreamOutlet:
     def __init__(self, processor: Processor, lanes: Mapping[str, Lane]) -> None:
         self.processor = processor
         self.lanes = lanes
+        self.most_records = None
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         for key, parcel in self.processor.process(batch, receipts).items():

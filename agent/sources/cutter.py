@@ -57,7 +57,7 @@ class Cutter:
         self.position, self.at_end, self.due = other.position, other.at_end, other.due
         self.end, self._grew_at = other.end, other._grew_at
 
-    def cut(self, content: Content, now: float, finishing: bool) -> Batch | None:
+    def cut(self, content: Content, now: float, finishing: bool, most: int | None = None) -> Batch | None:
         """The next batch, if there is one yet. It may have no records and only move the position."""
         self.at_end, self.due = False, None
         if self._oversize:
@@ -65,7 +65,7 @@ class Cutter:
         size = READ_BYTES
         while (data := content.read(self.position.offset, size)) is not None:
             self.at_end = len(data) < size
-            batch = self._frame(content, data, now, finishing)
+            batch = self._frame(content, data, now, finishing, most)
             if batch or self.at_end:
                 return batch
             if size > self._rules.max_record_bytes:
@@ -75,7 +75,9 @@ class Cutter:
             size = min(size * 4, self._rules.max_record_bytes + 4)
         return None
 
-    def _frame(self, content: Content, data: bytes, now: float, finishing: bool) -> Batch | None:
+    def _frame(
+        self, content: Content, data: bytes, now: float, finishing: bool, most: int | None
+    ) -> Batch | None:
         start = self.position.offset
         charset = charset_in_use(self._rules.charset, content.marked_charset)
         framer = self._rules.framer(charset)
@@ -95,6 +97,10 @@ class Cutter:
         if self.at_end and end <= self.position.sent:
             return None
         frames = framer.frame(data, ending)
+        if most and len(frames.records) > most:
+            starts = frames.starts()
+            frames = Frames(frames.records[:most], starts[most], list(starts[:most]).copy)
+            self.at_end, ending = False, Ending.OPEN
         sent = end if ending is Ending.FINAL else start + frames.consumed
         self._hold(content, end > sent, ending, framer)
         if sent <= self.position.offset:

@@ -8,7 +8,15 @@ from agent.model import ConfigError
 
 
 class Rules:
-    def __init__(self, name: str, config: StreamConfig, scratch_dir: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: StreamConfig,
+        scratch_dir: str | None = None,
+        *,
+        keeps_first_seen: bool = False,
+    ) -> None:
+        self.keeps_first_seen = keeps_first_seen
         self.charset = config.charset
         self.partial_timeout = config.partial_line_timeout
         self.max_record_bytes = config.max_record_bytes

@@ -92,7 +92,7 @@ class StdinSource:
         return held < UNSTORED_BYTES and all(lane.hungry for lane in self._outlet.lanes.values())
 
     def _cut(self, now: float) -> None:
-        if batch := self._cutter.cut(self, now, finishing=False):
+        if batch := self._cutter.cut(self, now, False, self._outlet.most_records):
             self._unstored.append((batch, self._cutter.position))
             self._outlet.deliver(batch, self._cutter.position, self._progress)
         if self._cutter.at_end and self._unread:

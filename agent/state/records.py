@@ -34,7 +34,18 @@ class FileRecord(Struct, omit_defaults=True):
     compression: str | None = None
     complete: bool = False  # a compressed file has been read to `size`, its end
     skipped: bool = False  # a generation from before the first start: remembered so as to stay unread
+    started_late: bool = False  # `start: end` passed over its beginning
+    packed_size: int = 0  # of a compressed file, on disk
     missing_since: float | None = None
+    lost_from: int | None = None  # its bytes from here on have been reported as lost
+    first_seen: list[tuple[int, float]] = []  # see Batch
+
+
+class Running(Struct):
+    """Removed by a clean stop. After a crash it gives the last day on which the stream ran."""
+
+    stream: str
+    day: int
 
 
 class StreamRecord(Struct):

@@ -5,7 +5,8 @@ import socket
 import time
 from collections.abc import Sequence
 
-from agent.config.schema import KafkaConfig, MiB
+from agent.config.kafka import KafkaConfig
+from agent.config.sections import MiB
 from agent.model import Failure, Parcel, Sink, SinkError, Verdict
 from agent.sinks.kafka import errors
 from agent.sinks.kafka.backlog import Backlog

@@ -98,7 +98,14 @@ def _abandon(file: TrackedFile, roster: Roster, kept: int) -> None:
 def delete_if_due(file: TrackedFile, roster: Roster, age: float, troubles: Troubles) -> None:
     record = file.record
     is_rotated = record.path != record.log and file is not roster.logs[record.log][-1]
-    if not is_rotated or record.skipped or file.changed or file.damage or file.deleted_at is not None:
+    if (
+        not is_rotated
+        or record.skipped
+        or record.started_late
+        or file.changed
+        or file.damage
+        or file.deleted_at is not None
+    ):
         return
     if not file.finished or not file.signature or time.time() - file.signature[1] / 1e9 < age:
         return

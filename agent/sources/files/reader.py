@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from agent.model import Outlet
 from agent.sources.cutter import READ_BYTES
 from agent.sources.files.archives import Archive
+from agent.sources.files.roster import Roster
 from agent.sources.files.tracked import Changed, Cursor, TrackedFile
 from agent.trouble import Troubles, describe
 
@@ -12,15 +13,12 @@ _COST_OF_A_READ = 1024  # in bytes of a turn's budget
 
 
 class Reader:
-    def __init__(
-        self, outlet: Outlet, logs: dict[str, list[TrackedFile]], want_scan: Callable[[], None]
-    ) -> None:
-        """`logs` holds each log's generations, oldest first."""
+    def __init__(self, outlet: Outlet, roster: Roster, want_scan: Callable[[], None]) -> None:
         self.outlet = outlet
         self.finishing = False
         self.troubles = Troubles()
         self.next_due = float("inf")
-        self._logs = logs
+        self._roster = roster
         self._want_scan = want_scan
         self._pending: dict[str, dict[str, None]] = {}  # by lane, the logs in the order of their turns
         self._holding: set[Cursor] = set()
@@ -63,7 +61,7 @@ class Reader:
                         logs[log] = None
 
     def _next_cursor(self, log: str, lane: str) -> Cursor | None:
-        for file in self._logs.get(log, ()):
+        for file in self._roster.logs.get(log, ()):
             cursor = file.cursors.get(lane)
             if file.changed and cursor and file.misses < 2:
                 return None  # its successors wait for the scan that will find it
@@ -91,7 +89,7 @@ class Reader:
         if file.record.compression:
             file.archive = cursor.archive = cursor.archive or Archive(file.record.compression)
         try:
-            batch = cutter.cut(file, now, self.finishing)
+            batch = cutter.cut(file, now, self.finishing, self.outlet.most_records)
         except Changed:
             file.changed = True
             self._want_scan()
@@ -111,6 +109,8 @@ class Reader:
         for member in group if cutter.at_end else ():
             member.archive = None
         if batch:
+            batch.first_seen = file.record.first_seen
+            self._roster.commit_before_sending()
             self.outlet.deliver(batch, cutter.position, {member.lane: member for member in group})
             return batch.end - batch.start
         return 0 if cutter.at_end else READ_BYTES

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +16,9 @@ from agent.state.records import FileRecord
 from agent.state.store import Store
 
 log = logging.getLogger("tailrace")
+
+DAY = 86400
+_DAYS_KEPT = 60
 
 
 class Roster:
@@ -36,7 +40,8 @@ class Roster:
         self.logs: dict[str, list[TrackedFile]] = {}  # generations, oldest first
         self.by_path: dict[str, TrackedFile] = {}
         self.lost_bytes: Counter[str] = Counter()  # by cause
-        self.has_new_ids = False
+        self._must_commit = False
+        self.grown_before_crash: set[str] = set()  # ids whose size may have been saved too small
         self._last_order = 0
 
     def __iter__(self) -> Iterator[TrackedFile]:
@@ -50,8 +55,22 @@ class Roster:
         return self._last_order
 
     def new_id(self) -> str:
-        self.has_new_ids = True
+        self._must_commit = True
         return os.urandom(12).hex()
+
+    def note_growth(self, record: FileRecord) -> None:
+        """Call before the record's size is raised."""
+        if self.rules.keeps_first_seen and record.id not in self.grown_before_crash:
+            now = time.time()
+            if not record.first_seen or record.first_seen[-1][1] // DAY != now // DAY:
+                record.first_seen = [*record.first_seen[-_DAYS_KEPT:], (record.size, now)]
+                self._must_commit = True
+
+    def commit_before_sending(self) -> None:
+        """A record sent again after a crash must have the same file id and the same day."""
+        if self._must_commit:
+            self._must_commit = False
+            self.store.commit(durable=True)
 
     def add(self, record: FileRecord) -> TrackedFile:
         if not record.skipped:
@@ -96,7 +115,11 @@ class Roster:
         """The file's content past `kept` is gone. What a lane has not read of that is lost."""
         record = file.record
         read = min((cursor.cutter.position.sent for cursor in file.cursors.values()), default=record.size)
-        lost = record.size - max(kept, read)
+        reported = record.lost_from is not None
+        lost = (record.size if record.lost_from is None else record.lost_from) - max(kept, read)
+        if lost > 0 or not reported:
+            record.lost_from = max(kept, read)
+            file.save()
         if lost > 0:
             self.lost_bytes[cause] += lost
             log.error(
@@ -106,7 +129,13 @@ class Roster:
                 show_size(lost),
                 _CAUSES[cause],
             )
-        elif file.cursors and record.compression and not record.complete and cause != "truncated":
+        elif (
+            not reported
+            and file.cursors
+            and record.compression
+            and not record.complete
+            and cause != "truncated"
+        ):
             log.error("%s: LOST what was not yet sent of this archive: %s", record.path, _CAUSES[cause])
 
 

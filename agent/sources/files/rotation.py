@@ -5,25 +5,16 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from agent.formats.charsets import charset_in_use
-from agent.formats.compression import EXTENSIONS, MAGIC_BYTES
-from agent.model import Position
 from agent.sources.files import deletion, identity
+from agent.sources.files.adoption import Adoption
 from agent.sources.files.discovery import Sighting, Survey
-from agent.sources.files.generations import lineage
 from agent.sources.files.identity import Likeness
-from agent.sources.files.opening import UntrustedLink
 from agent.sources.files.probe import Probe
 from agent.sources.files.roster import Roster
 from agent.sources.files.tracked import Changed, TrackedFile, signature_of
-from agent.state.records import FileRecord, Fingerprint
 from agent.trouble import describe
 
-TWIN_SECONDS = 5.0  # a copy left alone this long was not the first half of a rotation
-_TWIN_BYTES_PER_SECOND = 10 << 20  # logrotate syncs a large copy before it truncates
-_CHEAP_REPEAT_BYTES = 64 << 10
 _FACELESS_BYTES = 64  # any line of the log might begin with so few
-UNFINISHED_ARCHIVE_SECONDS = 60.0
 UNREACHABLE_SECONDS = 86400.0  # how long to remember files whose whole directory is away
 
 
@@ -42,14 +33,11 @@ class Reconciliation:
         self._roster = roster
         self._survey = survey
         self._now = now
-        self._is_first_start = is_first_start
-        self._from_end = from_end
         self._unclaimed = dict(survey.sightings)
         self._by_inode: dict[tuple[str, int], Sighting] | None = None
         self._missing: list[TrackedFile] = []
         self._rotated: set[str] = set()  # logs
         self._awaited: set[str] = set()  # logs with a generation that cannot be judged yet
-        self._new: set[TrackedFile] = set()
         self._unordered: list[tuple[Sighting, TrackedFile]] = []
 
         for file in roster:
@@ -57,11 +45,16 @@ class Reconciliation:
         strangers = sorted(self._unclaimed.values(), key=lambda sighting: sighting.seniority)
         if self._missing or self.deleted:
             self._find_heirs(strangers)
-        self._adopt_all([sighting for sighting in strangers if sighting.key in self._unclaimed])
+        adoption = Adoption(roster, self._rotated, is_first_start, from_end)
+        adoption.adopt_all([found for found in strangers if found.key in self._unclaimed], self._unordered)
+        self.touched += adoption.adopted
+        self.unsettled |= adoption.unsettled
+        self._awaited |= adoption.awaited
+        survey.errors |= adoption.errors
         for file in self._missing:
             self._miss(file)
 
-    # 1. Each known file, by its inode, checked by its content.
+    # First: each known file, by its inode, checked by its content.
 
     def _locate(self, file: TrackedFile) -> None:
         record = file.record
@@ -84,9 +77,7 @@ class Reconciliation:
             return
         try:
             if sighting and self._is_still(file, sighting):
-                if (
-                    is_faceless and sighting.path != record.log
-                ):  # it may have been copied and truncated unseen
+                if is_faceless and sighting.path != record.log:  # perhaps after an unseen copy
                     self._unordered.append((sighting, file))
                 self._unclaimed.pop(sighting.key, None)
                 self._settle(file, sighting)
@@ -158,9 +149,9 @@ class Reconciliation:
                     and not probe.unfinished
                 ):
                     return False
-                resized = file.signature and file.signature[0] != sighting.status.st_size
-                if resized or probe.size > record.size:
-                    record.complete = False
+                if record.packed_size != sighting.status.st_size:
+                    record.complete, record.packed_size = False, sighting.status.st_size
+                    file.save()
                     self._restart_unpacking(file)
                 file.signature = signature_of(sighting.status)
             file.hold(probe.take_descriptor())
@@ -189,7 +180,7 @@ class Reconciliation:
                 self._note_rotation(file)
             self._roster.displace(file)
             record.path, record.missing_since = sighting.path, None
-            record.device, record.inode = sighting.key
+            record.device, record.inode, record.lost_from = *sighting.key, None
             if sighting.matched and record.log not in (sighting.log, *sighting.kin):
                 record.log, record.name, record.order = sighting.log, sighting.name, self._roster.next_order()
             self._roster.place(file)
@@ -203,7 +194,7 @@ class Reconciliation:
         for cursor in file.cursors.values():
             cursor.archive = None
 
-    # 2. A file that is gone lives on in the generation that has its content.
+    # Then: a file that is gone lives on in the generation that has its content.
 
     def _find_heirs(self, strangers: list[Sighting]) -> None:
         by_log: dict[str, list[Sighting]] = {}
@@ -237,6 +228,7 @@ class Reconciliation:
                     identity.shorten(record.fingerprint, probe.size)
                     record.size = probe.size
                 record.compression, record.complete = probe.compression, is_deleted and file.finished
+                record.packed_size = sighting.status.st_size
                 file.hold(probe.take_descriptor())
         except OSError:
             self._awaited.add(record.log)
@@ -265,131 +257,7 @@ class Reconciliation:
             return True
         return likeness is Likeness.SAME and status.st_mtime_ns <= heir.status.st_mtime_ns
 
-    # 3. All else is new, unless it is a copy in the making or from before the first start.
-
-    def _adopt_all(self, strangers: list[Sighting]) -> None:
-        # Originals first, so that a copy or an archive being made of one is known for its twin.
-        adopted = self._unordered + [
-            (sighting, file)
-            for sighting in sorted(
-                strangers, key=lambda found: (found.path != found.log, found.path.endswith(EXTENSIONS))
-            )
-            if (file := self._consider(sighting))
-        ]
-        for _, file in sorted(adopted, key=lambda pair: pair[0].seniority):
-            file.record.order = self._roster.next_order()
-            file.save()
-        for log in {file.record.log for _, file in adopted}:
-            files = self._roster.logs[log]
-            live = self._roster.by_path.get(log)
-            if live in files and live and not live.changed and live.deleted_at is None:
-                live.record.order = self._roster.next_order()
-                live.save()
-            files.sort(key=lambda file: file.record.order)
-
-    def _consider(self, sighting: Sighting) -> TrackedFile | None:
-        skipped = not sighting.matched and (
-            self._is_first_start(sighting.name) or (sighting.doubtful and self._is_neighbour(sighting))
-        )
-        size = sighting.status.st_size
-        if (not size and sighting.path != sighting.log) or (
-            size < MAGIC_BYTES and sighting.path.endswith(EXTENSIONS)
-        ):
-            self._await_if_recent(sighting)
-            return None
-        try:
-            with closing(Probe(sighting)) as probe:
-                if not self._is_first_start(sighting.name) and self._must_wait(probe):
-                    return None
-                return self._adopt(sighting, probe, skipped)
-        except FileNotFoundError:
-            self.unsettled = True
-        except OSError as error:
-            if skipped and not isinstance(error, UntrustedLink):
-                return self._adopt(sighting, None, skipped)
-            self._survey.errors[sighting.name if sighting.matched else sighting.path] = describe(error)
-        return None
-
-    def _is_neighbour(self, sighting: Sighting) -> bool:
-        """A doubtful name is a generation if its log rotates to such names, or has just gone unseen."""
-        records = (file.record for file in self._roster.logs.get(sighting.log, ()))
-        paths = [record.path for record in records if not record.skipped and record.path != record.log]
-        if not paths:
-            return sighting.log not in self._rotated
-        return not any(lineage(os.path.basename(path)).doubtful for path in paths)
-
-    def _await_if_recent(self, sighting: Sighting) -> bool:
-        is_recent = time.time() - sighting.status.st_ctime < UNFINISHED_ARCHIVE_SECONDS
-        if is_recent and sighting.path.endswith(EXTENSIONS):
-            self._awaited.update(sighting.kin)
-        return is_recent
-
-    def _must_wait(self, probe: Probe) -> bool:
-        sighting = probe.sighting
-        relatives = [file for log in sighting.kin for file in self._roster.logs.get(log, ())]
-        if probe.unfinished and relatives and self._await_if_recent(sighting):
-            return True
-        if sighting.doubtful and sighting.matched:
-            return False
-        for file in relatives:
-            is_peer = file in self._new and file.record.path != file.record.log and not probe.compression
-            is_spooled = file.spooled and file.descriptor is None
-            if file.changed or file.record.compression or is_peer or is_spooled:
-                continue
-            try:
-                is_twin = identity.is_prefix(probe.read, probe.size, file.read_raw)
-            except Changed:
-                self.unsettled = True
-                return True
-            except OSError:
-                continue  # it may never be readable; at worst, this repeats lines
-            if is_twin:
-                size = sighting.status.st_size
-                left_alone = (
-                    time.time() - sighting.status.st_ctime > TWIN_SECONDS + size / _TWIN_BYTES_PER_SECOND
-                )
-                return not (left_alone and (sighting.matched or probe.size <= _CHEAP_REPEAT_BYTES))
-        return False
-
-    def _adopt(self, sighting: Sighting, probe: Probe | None, skipped: bool) -> TrackedFile:
-        roster = self._roster
-        record = FileRecord(
-            roster.new_id(), roster.stream, sighting.name, sighting.log, sighting.path, *sighting.key,
-            order=0, fingerprint=Fingerprint(), marks={}, skipped=skipped,
-        )  # fmt: skip
-        file = roster.add(record)
-        self._new.add(file)
-        if not probe:
-            return file
-        record.compression = probe.compression
-        if probe.compression:
-            file.take_in(0, probe.read(0, probe.size))
-            file.signature = signature_of(sighting.status)
-        file.hold(probe.take_descriptor())
-        if not probe.compression:
-            file.observe(sighting.status)
-        if skipped:
-            file.close()
-        elif self._from_end:
-            self._skip_to_end(file)
-        self.touched.append(file)
-        return file
-
-    def _skip_to_end(self, file: TrackedFile) -> None:
-        record, rules = file.record, self._roster.rules
-        offset = record.size
-        charset = charset_in_use(rules.charset, record.marked_charset)
-        if record.compression:
-            record.complete = True
-        elif rules.framer("utf-8").is_text:  # a half line there is shipped whole
-            start, newline = max(0, offset - rules.max_record_bytes) // 4 * 4, "\n".encode(charset)
-            found = file.read_raw(start, offset - start).rfind(newline)
-            offset = start + found + len(newline) if found >= 0 else offset if start else 0
-        for lane in record.marks:
-            record.marks[lane] = Position(offset, offset)
-            file.rewind(lane)
-
-    # 4. What two scans in a row have not found is gone.
+    # Last: what two scans in a row have not found is gone.
 
     def _miss(self, file: TrackedFile) -> None:
         record = file.record
@@ -399,9 +267,9 @@ class Reconciliation:
             return
         if record.log in self._awaited:
             return
+        # Asked again each time, since a lane may have dropped what it had read.
+        self._roster.lose_after(file, 0, "truncated" if file.key in self._survey.sightings else "deleted")
         if record.missing_since is None:
-            replaced = file.key in self._survey.sightings
-            self._roster.lose_after(file, 0, "truncated" if replaced else "deleted")
             record.missing_since = time.time()
             file.save()
         in_flight = any(record.marks[lane] != cursor.cutter.position for lane, cursor in file.cursors.items())

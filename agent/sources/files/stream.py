@@ -13,12 +13,12 @@ from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.discovery import OwnFiles, Survey
 from agent.sources.files.globs import Selection, absolute
 from agent.sources.files.reader import Reader
-from agent.sources.files.roster import Roster
+from agent.sources.files.roster import DAY, Roster
 from agent.sources.files.rotation import Reconciliation
 from agent.sources.files.spool import Spool
 from agent.sources.files.tracked import Changed, TrackedFile
 from agent.sources.rules import Rules
-from agent.state.records import FileRecord, StreamRecord
+from agent.state.records import FileRecord, Running, StreamRecord
 from agent.state.store import Store
 from agent.trouble import Troubles, describe
 
@@ -43,7 +43,7 @@ class FileStream:
         self.config = config
         self.selection = Selection([path for path in config.paths if path != STANDARD_STREAM], config.exclude)
         self.roster = Roster(name, outlet.lanes, rules, shared.store, shared.descriptors, shared.spool)
-        self.reader = Reader(outlet, self.roster.logs, self.want_scan)
+        self.reader = Reader(outlet, self.roster, self.want_scan)
         self.troubles = Troubles()
         self.passed_over: dict[str, str] = {}
         self.directories: Collection[str] = ()
@@ -72,7 +72,10 @@ class FileStream:
             }
             record.size = max(record.size, saved.size)
             records[record.id] = record
+        crash_days = [running.day for running in store.load(Running) if running.stream == self.name]
         for record in records.values():
+            if record.first_seen and record.first_seen[-1][1] // DAY in crash_days:
+                self.roster.grown_before_crash.add(record.id)
             if not self.selection.takes(record.name):
                 continue  # its watermarks stay, should it be configured again
             file = self.roster.add(record)
@@ -126,9 +129,10 @@ class FileStream:
             roster.store.put(
                 self.name, StreamRecord(self.name, tuple(map(absolute, self.config.paths)), exclude)
             )
-        if roster.has_new_ids:
-            roster.has_new_ids = False
-            roster.store.commit(durable=True)  # before any record is sent under a new id
+        roster.grown_before_crash.clear()
+        if roster.rules.keeps_first_seen:
+            roster.store.put(self.name, Running(self.name, int(time.time() // DAY)))
+        roster.commit_before_sending()
         for file in outcome.touched:
             self.reader.touch_if_behind(file)
         for file in roster:
@@ -202,6 +206,7 @@ class FileStream:
     def secure_deleted(self, deadline: float) -> None:
         """Spool what only our descriptors keep, for as long as there is time."""
         self.scan(time.monotonic())
+        self.roster.store.delete(Running, self.name)
         for file in self._deleted:
             deletion.note_growth(file, time.monotonic())
             while time.monotonic() < deadline and deletion.secure(

@@ -33,6 +33,7 @@ class Surroundings(Protocol):
     descriptors: Descriptors
 
     def origin_of(self, record: FileRecord) -> Origin: ...
+    def note_growth(self, record: FileRecord) -> None: ...
 
 
 class Cursor:
@@ -191,6 +192,7 @@ class TrackedFile:
             record.marked_charset = marked_charset(data)
         identity.extend(record.fingerprint, offset, data)
         if data and offset + len(data) > record.size:
+            self._around.note_growth(record)
             record.size = offset + len(data)
             self.save()
 

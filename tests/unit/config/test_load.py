@@ -28,7 +28,7 @@ def load(tmp_path):
 
 def test_one_value_will_do_for_a_list(load):
     stream = load(BASE).streams["app"]
-    assert (stream.paths, stream.sinks) == (("/logs/*.log",), ("out",))
+    assert (stream.paths, stream.sinks) == (("/logs/*.log",), {"out": {}})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -50,7 +50,7 @@ def test_the_environment_is_read_everywhere_but_in_regexes(load, monkeypatch):
 
 def test_conf_d_adds_sinks_and_streams(load):
     config = load(BASE, more="sinks: {no: {type: stdout}}\nstreams: {db: {paths: /db, sinks: [no, out]}}")
-    assert config.streams["db"].sinks == ("no", "out")
+    assert config.streams["db"].sinks == {"no": {}, "out": {}}
 
 
 @pytest.mark.parametrize(

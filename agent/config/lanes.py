@@ -1,0 +1,37 @@
+"""A lane is a sink plus the overrides that a chunker gives it."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from agent.config.convert import Where, convert_fields, suggest
+from agent.config.schema import Config, SinkConfig
+from agent.config.values import SecretText
+
+
+def resolve_lanes(
+    config: Config, routes: Mapping[str, Mapping[str, Any]], where: Where
+) -> dict[str, SinkConfig]:
+    """By the key under which each lane's watermarks are kept."""
+    lanes = {}
+    for name, overrides in routes.items():
+        if name not in config.sinks:
+            raise where.at(name).error(f"no sink is named '{name}'; {suggest(name, config.sinks)}")
+        base = config.sinks[name]
+        values = convert_fields(type(base), overrides, where.at(name))
+        try:
+            sink = type(base)(**msgspec.structs.asdict(base) | values)
+        except ValueError as error:
+            raise where.at(name).error(str(error)) from None
+        shown = ",".join(f"{key}={_shown(value)}" for key, value in sorted(values.items()))
+        lanes[f"{name}{{{shown}}}" if values else str(name)] = sink
+    return lanes
+
+
+def _shown(value: Any) -> str:
+    """The key is logged and is a metric's label, so what may hold a secret stands as a short checksum."""
+    if isinstance(value, str | int | float) and not isinstance(value, SecretText):
+        return str(value)
+    return f"#{zlib.crc32(msgspec.json.encode(value, enc_hook=str, order='sorted')) & 0xFFFFFF:06x}"
