@@ -1,4 +1,4 @@
-"""A topic on a noida-db broker, which keeps every record, also across a restart."""
+"""A topic on a noida-db broker, which keeps every record."""
 
 import tempfile
 import time
@@ -8,6 +8,7 @@ from functools import cached_property
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from bench.destinations.kafka_relay import KafkaRelay
 from bench.errors import TrialFailed
 from tests.servers.kafka import TIMEOUT, NoidaKafka
 
@@ -17,7 +18,8 @@ class DurableTopic:
         with ExitStack() as stack:
             directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="tailrace-broker-"))
             self._broker = stack.enter_context(NoidaKafka(directory))
-            self.address: str = self._broker.address
+            self._relay = stack.enter_context(closing(KafkaRelay(self._broker.port)))
+            self.address = self._relay.address
             self.name: str = self._broker.create_topic("logs", partitions)
             self._stack = stack.pop_all()
         self._partitions = [TopicPartition(self.name, n, OFFSET_BEGINNING) for n in range(partitions)]
@@ -27,7 +29,7 @@ class DurableTopic:
     def _consumer(self) -> Consumer:
         """Connected at first use, so that it is not left backing off after an outage."""
         settings = {
-            "bootstrap.servers": self.address,
+            "bootstrap.servers": self._broker.address,
             "group.id": "-",
             "enable.auto.commit": False,
             "check.crcs": True,
@@ -59,9 +61,12 @@ class DurableTopic:
 
     @contextmanager
     def outage(self, number: int) -> Iterator[None]:
-        """By turns it is stopped, which refuses connections, and frozen, which leaves them unanswered."""
-        broker = self._broker
-        begin, end = (broker.freeze, broker.thaw) if number % 2 else (broker.stop, broker.start)
+        """By turns connections are cut and refused, or the broker is frozen and leaves them unanswered.
+
+        It is never restarted under load: it forgets the records that it acknowledges while it stops.
+        """
+        broker, relay = self._broker, self._relay
+        begin, end = (broker.freeze, broker.thaw) if number % 2 else (relay.down, relay.up)
         begin()
         yield
         end()
