@@ -5,6 +5,7 @@ from hypothesis import Phase, settings
 
 from tests.installation import SHARED_DATA, Site
 from tests.servers.kafka import Kafka, MockCluster, NoidaKafka
+from tests.servers.opensearch import OpenSearch
 from tests.servers.programs import reserve_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -49,6 +50,19 @@ def noida(tmp_path_factory):
     """A strict broker that keeps everything and can be restarted."""
     with NoidaKafka(tmp_path_factory.mktemp("noida")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def shared_opensearch():
+    with OpenSearch() as server:
+        yield server
+
+
+@pytest.fixture
+def opensearch(shared_opensearch):
+    """One server for all tests of a worker, since it is slow to start. A test may leave it stopped."""
+    shared_opensearch.start()
+    return shared_opensearch
 
 
 @pytest.fixture
