@@ -2,6 +2,10 @@
 
 import time
 
+from agent.formats.timestamps.parser import TimeParser
+
+__all__ = ["TimeParser", "rfc3339"]
+
 
 def rfc3339(epoch: float) -> str:
     second, millisecond = divmod(int(epoch * 1000), 1000)
