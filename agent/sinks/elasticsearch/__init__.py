@@ -1,0 +1,1 @@
+"""The Elasticsearch sink, which also serves OpenSearch."""
