@@ -27,6 +27,9 @@ from agent.cli.options import config_option, load, state_dir_option, timeout_opt
 )
 @click.option("--multiline", metavar="R", help="What starts a record: a regex, or java, python or go.")
 @click.option("--charset", metavar="NAME", help="The files' encoding, if not UTF-8.")
+@click.option(
+    "--confirm", is_flag=True, help="Print OK for each line of - once it is stored, for rsyslog's omprog."
+)
 @state_dir_option
 @timeout_option
 def ship(
@@ -38,6 +41,7 @@ def ship(
     presets: tuple[str, ...],
     multiline: str | None,
     charset: str | None,
+    confirm: bool,
     state_dir: str | None,
     timeout: float,
 ) -> None:
@@ -48,22 +52,37 @@ def ship(
     from agent.config.flags import config_from_flags
     from agent.daemon.launch import launch, require_files
 
+    if confirm and (set(paths) != {"-"} or multiline is not None):
+        raise click.UsageError(
+            "--confirm answers single lines of standard input: give only -, and no --multiline"
+        )
+    if confirm and (not urls or "-" in urls):
+        raise click.UsageError("--confirm answers on standard output: send the records elsewhere with --to")
     config = config_from_flags(
         paths, urls, regexes, presets, {"format": format_name, "charset": charset}, multiline, state_dir
     )
     if not follow:
         require_files(config)
     once = not follow or set(paths) == {"-"}
-    launch(config, timeout=timeout if once else None, log_level=logging.WARNING if once else logging.INFO)
+    log_level = logging.WARNING if once else logging.INFO
+    launch(config, timeout=timeout if once else None, log_level=log_level, confirm=confirm)
 
 
 @click.command()
 @config_option
+@click.option(
+    "-w",
+    "--workers",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="Serve the Beanstalk streams in N processes.",
+)
 @click.option("--once", is_flag=True, help="Ship what is there, then exit.")
 @state_dir_option
 @timeout_option
-def run(config_path: str, once: bool, state_dir: str | None, timeout: float) -> None:
+def run(config_path: str, workers: int | None, once: bool, state_dir: str | None, timeout: float) -> None:
     """Run the daemon."""
     from agent.daemon.launch import launch
 
-    launch(load(config_path, state_dir), timeout=timeout if once else None, log_level=logging.INFO)
+    config = load(config_path, state_dir)
+    launch(config, timeout=timeout if once else None, log_level=logging.INFO, workers=workers or 0)

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from agent.bell import Bell
 from agent.config.schema import STANDARD_STREAM
@@ -18,9 +19,13 @@ from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.spool import Spool
 from agent.sources.files.stream import FileStream, Shared
 from agent.sources.files.tailer import Tailer
-from agent.sources.stdin import StdinSource
+from agent.sources.stdin import Confirmations, StdinSource
 from agent.state.dead_letters import DeadLetters
 from agent.state.store import Store
+
+if TYPE_CHECKING:
+    from agent.daemon.workers import WorkerPool
+    from agent.sources.beanstalk import BeanstalkSource
 
 log = logging.getLogger("tailrace")
 
@@ -39,23 +44,33 @@ class Agent:
             key: Lane(key, make_sink(sink), self.dead_letters, self) for key, sink in plan.lanes.items()
         }
         self.outlets = {
-            name: StreamOutlet(stream.processor, {key: self.lanes[key] for key in stream.lanes})
+            name: StreamOutlet(
+                stream.processor,
+                {key: self.lanes[key] for key in stream.lanes},
+                stream.config.rate_limit,
+                self.wake,
+            )
             for name, stream in plan.streams.items()
         }
         self.sources: list[Source] = []
         self.file_streams: list[FileStream] = []
+        self.queues: list[BeanstalkSource] = []
+        self.workers: WorkerPool | None = None
         self.on_tick: Callable[[], None] = lambda: None
         self._bell = Bell()
         self._stopping = False
         self._finish_timeout: float | None = None
 
-    def open_sources(self, *, follow: bool) -> None:
+    def open_logs(self, *, follow: bool, confirmations: Confirmations | None = None) -> None:
+        """Open the streams that read files or standard input."""
         config = self.plan.config
         spool = Spool(config.state_dir, config.max_spool_bytes) if config.state_dir else None
         shared = Shared(self.store, Descriptors(), spool, self.plan.own_files())
         for name, stream in self.plan.streams.items():
             if STANDARD_STREAM in stream.config.paths:
-                self.sources.append(StdinSource(name, stream.rules, self.outlets[name]))
+                self.sources.append(
+                    StdinSource(name, stream.rules, self.outlets[name], confirmations=confirmations)
+                )
             if set(stream.config.paths) - {STANDARD_STREAM}:
                 self.file_streams.append(
                     FileStream(name, stream.config, stream.rules, self.outlets[name], shared)
@@ -65,6 +80,22 @@ class Agent:
             tailer.start()
             self.sources.append(tailer)
         self.store.started()
+
+    def open_queues(self) -> None:
+        """Serve the Beanstalk streams in this process."""
+        for name, stream in self.plan.streams.items():
+            if stream.config.beanstalk:
+                from agent.sources.beanstalk import BeanstalkSource
+
+                self.queues.append(
+                    BeanstalkSource(name, stream.config.beanstalk, stream.rules, self.outlets[name])
+                )
+        self.sources += self.queues
+
+    def employ(self, workers: "WorkerPool") -> None:
+        """Leave the Beanstalk streams to other processes."""
+        self.workers = workers
+        self.sources.append(workers)
 
     def wake(self) -> None:
         for source in self.sources:
@@ -77,6 +108,8 @@ class Agent:
     def finish(self, timeout: float) -> None:
         """Stop once all that is there has been stored, or after `timeout` seconds without progress."""
         self._finish_timeout = timeout
+        for queue in self.queues:
+            queue.patience = timeout
         for source in self.sources:
             source.finish()
         self._bell.ring()
@@ -101,7 +134,12 @@ class Agent:
                 await self._supervise()
                 for task in sources:
                     task.cancel()
-                await self._close_lanes(lanes)
+                deadline = time.monotonic() + self.plan.config.shutdown_timeout
+                await self._close_lanes(lanes, deadline)
+                deadline = max(deadline, time.monotonic() + _CLOSE_SECONDS)
+                await asyncio.gather(*(queue.close(deadline) for queue in self.queues))
+                if self.workers:
+                    await self.workers.close(deadline)
         finally:
             self.store.commit(durable=True)
             closings = asyncio.gather(
@@ -131,8 +169,7 @@ class Agent:
             lane.flush()
         return all(lane.settled for lane in others)
 
-    async def _close_lanes(self, tasks: list[asyncio.Task[None]]) -> None:
-        deadline = time.monotonic() + self.plan.config.shutdown_timeout
+    async def _close_lanes(self, tasks: list[asyncio.Task[None]], deadline: float) -> None:
         for lane in self.lanes.values():
             lane.close()
         for stream in self.file_streams:

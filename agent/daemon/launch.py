@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
+from msgspec.structs import replace
+
 from agent import __version__
 from agent.config.schema import STANDARD_STREAM, Config, StdoutConfig
 from agent.daemon.agent import Agent
@@ -14,6 +16,7 @@ from agent.daemon.process import run_loop
 from agent.model import RunError
 from agent.sources.files.discovery import OwnFiles, Survey
 from agent.sources.files.globs import Selection
+from agent.sources.stdin import Confirmations
 from agent.state.store import Store
 
 log = logging.getLogger("tailrace")
@@ -35,19 +38,42 @@ def require_files(config: Config) -> None:
             raise RunError(f"{path}: {reason}; {hint}" if reason else f"{path}: no such file")
 
 
-def launch(config: Config, *, timeout: float | None, log_level: int) -> None:
+def launch(
+    config: Config, *, timeout: float | None, log_level: int, workers: int = 0, confirm: bool = False
+) -> None:
     """With a `timeout`, ship what is there; without, run until a signal."""
     start_logging(log_level)
     plan = Plan(config)
+    queues = {name: stream for name, stream in config.streams.items() if stream.beanstalk}
+    if workers and not queues:
+        log.warning("-w has no effect: workers serve Beanstalk streams, and there are none")
+
+    def open_sources(agent: Agent) -> None:
+        confirmations = Confirmations() if confirm else None
+        agent.open_logs(follow=timeout is None, confirmations=confirmations)
+        if workers and queues:
+            from agent.daemon.workers import Orders, WorkerPool
+
+            agent.employ(WorkerPool(workers, Orders(replace(config, streams=queues), timeout, log_level)))
+        else:
+            agent.open_queues()
+
     with closing(Store(config.state_dir)) as store:
-        agent = run_agent(plan, store, timeout, lambda agent: agent.open_sources(follow=timeout is None))
-    problems = outcome(agent) if timeout is not None else []
-    if agent.dead_letters.count and not config.state_dir:
+        agent = run_agent(plan, store, timeout, open_sources)
+    if problems := shortcomings(agent, is_one_pass=timeout is not None):
+        raise RunError("\n".join(problems))
+
+
+def shortcomings(agent: Agent, *, is_one_pass: bool) -> list[str]:
+    """The reasons for an agent that has stopped to exit with a failure."""
+    problems = outcome(agent) if is_one_pass else []
+    if agent.workers and not is_one_pass:
+        problems += agent.workers.problems()
+    if agent.dead_letters.count and not agent.plan.config.state_dir:
         problems.append(
             f"{agent.dead_letters.count} records could not be sent; see {agent.dead_letters.location}"
         )
-    if problems:
-        raise RunError("\n".join(problems))
+    return problems
 
 
 def run_agent(

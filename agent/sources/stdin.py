@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Collection
+from contextlib import suppress
 
 from agent.bell import Bell
 from agent.formats.charsets import marked_charset
@@ -17,6 +18,44 @@ from agent.sources.rules import Rules
 from agent.trouble import Troubles, describe
 
 UNSTORED_BYTES = 16 << 20  # kept in memory until every lane has stored them
+KEEP_ALIVE_SECONDS = 1.0
+
+
+class Confirmations:
+    """Answers to rsyslog's omprog: OK at the start, then OK for each line, with dots while one waits."""
+
+    def __init__(self, descriptor: int = 1) -> None:
+        self._descriptor = descriptor
+        self._waiting: deque[int] = deque()  # the lines of each batch that is not stored yet
+        self._keep_alive: asyncio.TimerHandle | None = None
+
+    def begin(self) -> None:
+        self._say(b"OK\n")
+
+    def expect(self, lines: int) -> None:
+        self._waiting.append(lines)
+        if not self._keep_alive:
+            self._remind_later()
+
+    def confirm_oldest(self) -> None:
+        self._say(b"OK\n" * self._waiting.popleft())
+        if self._keep_alive:
+            self._keep_alive.cancel()
+            self._keep_alive = None
+        if any(self._waiting):
+            self._remind_later()
+
+    def _remind_later(self) -> None:
+        self._keep_alive = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._remind)
+
+    def _remind(self) -> None:
+        self._say(b".")
+        self._remind_later()
+
+    def _say(self, text: bytes) -> None:
+        with suppress(BrokenPipeError):  # what has been read should still be shipped
+            while text:
+                text = text[os.write(self._descriptor, text) :]
 
 
 class _Progress:
@@ -30,12 +69,21 @@ class _Progress:
 
 
 class StdinSource:
-    def __init__(self, stream: str, rules: Rules, outlet: Outlet, descriptor: int = 0) -> None:
+    def __init__(
+        self,
+        stream: str,
+        rules: Rules,
+        outlet: Outlet,
+        descriptor: int = 0,
+        *,
+        confirmations: Confirmations | None = None,
+    ) -> None:
         self.origin = Origin(stream, os.urandom(12).hex(), "-", "-")
         self.marked_charset: str | None = None
         self.closing: Ending | None = None
         self._descriptor = descriptor
         self._outlet = outlet
+        self._confirmations = confirmations
         self._cutter = Cutter(rules, Position())
         self._progress = {lane: _Progress(self) for lane in outlet.lanes}
         self._unstored: deque[tuple[Batch, Position]] = deque()
@@ -46,6 +94,8 @@ class StdinSource:
         self._troubles = Troubles()
 
     async def run(self) -> None:
+        if self._confirmations:
+            self._confirmations.begin()
         # A thread, since the descriptor may be a file, and is shared so must stay blocking.
         threading.Thread(target=self._pump, args=[asyncio.get_running_loop()], daemon=True).start()
         while True:
@@ -93,8 +143,15 @@ class StdinSource:
 
     def _cut(self, now: float) -> None:
         if batch := self._cutter.cut(self, now, False, self._outlet.most_records):
-            self._unstored.append((batch, self._cutter.position))
-            self._outlet.deliver(batch, self._cutter.position, self._progress)
+            position = self._cutter.position
+            self._unstored.append((batch, position))
+            if self._confirmations:
+                # A line that ships unfinished ships again with its end, and is confirmed then.
+                is_unfinished = position.sent > position.offset and not self.closing
+                self._confirmations.expect(len(batch.records) + len(batch.rejects) - is_unfinished)
+            self._outlet.deliver(batch, position, self._progress)
+            if self._confirmations:
+                self._outlet.flush()  # the writer sends nothing more until it has its answer
         if self._cutter.at_end and self._unread:
             self._unread = False
             self._wanted.release()
@@ -110,6 +167,8 @@ class StdinSource:
         stored = min(progress.position for progress in self._progress.values())
         while self._unstored and self._unstored[0][1] <= stored:
             self._unstored.popleft()
+            if self._confirmations:
+                self._confirmations.confirm_oldest()
         self._bell.ring()
 
     def wake(self) -> None:

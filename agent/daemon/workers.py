@@ -1,0 +1,154 @@
+"""The parent's side of the worker processes, which serve the Beanstalk streams."""
+
+import asyncio
+import logging
+import pickle
+import socket
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+import msgspec
+
+from agent.config.schema import Config
+from agent.pipeline.retry import Backoff
+
+log = logging.getLogger("tailrace")
+
+_HEALTHY_SECONDS = 30.0  # a worker that lived this long is restarted at once
+_ATTEMPTS_IN_ONE_PASS = 3
+_EXIT_SECONDS = 3.0  # for a worker to let go of its connections, once its lanes have closed
+_LONGEST_REPORT = 16 << 20
+
+
+class Orders(msgspec.Struct):
+    """All that a worker is told. It does not read the configuration, which may have changed since."""
+
+    config: Config
+    timeout: float | None
+    log_level: int
+
+
+class Ended(msgspec.Struct, tag=True):
+    problems: list[str]
+
+
+# What a worker sends to its parent, one JSON line each. `WorkerPool._receive` takes them in.
+Report = Ended
+
+
+class WorkerPool:
+    """To the agent this is a source, though what it reads goes through the workers' own lanes.
+
+    Each worker has a socket to its parent, and stops when that closes, for whatever reason.
+    """
+
+    def __init__(self, count: int, orders: Orders) -> None:
+        self._count = count
+        self._orders = orders
+        self._tasks: list[asyncio.Task[None]] = []
+        self._channels: set[asyncio.StreamWriter] = set()
+        self._problems: dict[str, None] = {}
+        self._stopping = asyncio.Event()
+
+    async def run(self) -> None:
+        self._tasks = [asyncio.create_task(self._supervise(n)) for n in range(1, self._count + 1)]
+        try:
+            done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_EXCEPTION)
+            for task in done:
+                task.result()
+        finally:
+            self._stopping.set()
+            for channel in self._channels:
+                _dismiss(channel)
+
+    async def _supervise(self, number: int) -> None:
+        backoff, failures = Backoff(), 0
+        is_one_pass = self._orders.timeout is not None
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            try:
+                status = await self._run_worker(number)
+                fate = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+            except OSError as error:
+                status, fate = 1, f"could not be run: {error}"
+            if self._stopping.is_set() or (is_one_pass and not status):
+                return
+            failures += 1
+            if is_one_pass and failures == _ATTEMPTS_IN_ONE_PASS:
+                self._problems[f"worker {number} {fate}"] = None
+                return
+            log.error("worker %d %s; starting another", number, fate)
+            if time.monotonic() - began > _HEALTHY_SECONDS:
+                backoff.reset()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), backoff.next_delay())
+
+    async def _run_worker(self, number: int) -> int:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reports, channel = await asyncio.open_unix_connection(sock=ours, limit=_LONGEST_REPORT)
+            # -P keeps the working directory off the import path. In a session of its own, a worker
+            # hears of Ctrl-C from its parent alone.
+            command = sys.executable, "-P", "-m", "agent.daemon.worker", str(theirs.fileno())
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *command,
+                    stdin=asyncio.subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            except BaseException:
+                channel.close()
+                raise
+        try:
+            log.info("worker %d is process %d", number, process.pid)
+            channel.write(pickle.dumps(self._orders))
+            self._channels.add(channel)
+            if self._stopping.is_set():
+                _dismiss(channel)
+            with suppress(ConnectionError):
+                while (line := await reports.readline()).endswith(b"\n"):
+                    self._receive(msgspec.json.decode(line, type=Report))
+            return await process.wait()
+        finally:
+            self._channels.discard(channel)
+            channel.close()
+            if process.returncode is None:
+                log.error("worker %d did not stop in time, and is killed", number)
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()
+
+    def _receive(self, report: Report) -> None:
+        match report:
+            case Ended(problems):
+                self._problems |= dict.fromkeys(problems)
+
+    async def close(self, deadline: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=max(0.0, deadline - time.monotonic()) + _EXIT_SECONDS)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def wake(self) -> None:
+        pass
+
+    def rewind(self, lane: str) -> None:
+        pass
+
+    def finish(self) -> None:
+        """Their orders say whether the workers end by themselves."""
+
+    def exhausted(self, ignoring: Collection[str] = ()) -> bool:
+        return bool(self._tasks) and all(task.done() for task in self._tasks)
+
+    def problems(self) -> Collection[str]:
+        return list(self._problems)
+
+
+def _dismiss(channel: asyncio.StreamWriter) -> None:
+    with suppress(OSError, RuntimeError):  # it has gone already
+        channel.write_eof()
