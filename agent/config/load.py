@@ -7,16 +7,25 @@ from typing import Any
 from agent.config.convert import Where, convert, suggest
 from agent.config.document import read_yaml
 from agent.config.lanes import resolve_lanes
+from agent.config.logchunk import from_logchunk, is_logchunk
 from agent.config.schema import Config
 
 _MERGED_KEYS = "sinks", "streams"
 
 
 def load_config(path: str) -> Config:
+    """From our own YAML, or from another shipper's configuration."""
+    return build_config(_read(path), path)
+
+
+def _read(path: str) -> dict[str, Any]:
+    """Each importer takes one test here, and gives data in our own form."""
     data = _top_level(path)
+    if is_logchunk(data):
+        return from_logchunk(data, path)
     for extra in conf_d_files(path):
         _merge(data, extra)
-    return build_config(data, path)
+    return data
 
 
 def conf_d_files(path: str) -> list[str]:

@@ -71,11 +71,8 @@ class TimeParser:
         """None for each text that is not a time. `now` decides a missing year."""
         self._readings.set_clock(now)
         samples = texts[:: len(texts) // 3 + 1]
-        if any(_HAS_FRACTION.search(text, 0, MAX_LENGTH) for text in samples):
-            results = self._in_runs(texts)
-            if len(results) == len(texts):  # else one holds a newline
-                return results
-        return self._one_by_one(texts)
+        has_fractions = any(_HAS_FRACTION.search(text, 0, MAX_LENGTH) for text in samples)
+        return (self._in_runs(texts) if has_fractions else None) or self._one_by_one(texts)
 
     def to_epoch_ms(self, texts: Sequence[str], now: float) -> list[int | None]:
         epoch, millisecond, read = (
@@ -88,11 +85,14 @@ class TimeParser:
     def _one_by_one(self, texts: Sequence[str]) -> list[str | None]:
         return list(map(self._readings.__getitem__, texts))
 
-    def _in_runs(self, texts: Sequence[str]) -> list[str | None]:
+    def _in_runs(self, texts: Sequence[str]) -> list[str | None] | None:
         results: list[str | None] = []
         for run in _RUN.finditer("\n".join([*texts, ""])):
             lines = run[0]
-            originals = texts[len(results) : len(results) + lines.count("\n")]
+            end = len(results) + lines.count("\n")
+            if end > len(texts):  # one holds a newline
+                return None
+            originals = texts[len(results) : end]
             results += self._rewrite(run, originals) or self._one_by_one(lines[:-1].split("\n"))
         return results
 
