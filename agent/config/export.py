@@ -13,7 +13,6 @@ from agent.config.schema import Config
 from agent.config.sections import Section
 from agent.config.values import Duration, Interval, Routes, Secret
 
-_URL_PASSWORD = re.compile(r"(://[^/:@]*:)(.+)(?=@)")
 _ONE_VARIABLE = re.compile(r"\$\{\w+\}")
 
 Keys = tuple[str, ...]
@@ -70,7 +69,7 @@ class _Writer:
             return value
         if get_origin(kind) is Annotated and not kind.__metadata__[0].environment:
             return str(value)
-        return self._without_password(verbatim(str(value)), keys)
+        return verbatim(str(value))
 
     def _routes(self, routes: dict[str, dict[str, Any]], keys: Keys) -> Any:
         if not any(routes.values()):
@@ -94,14 +93,7 @@ class _Writer:
             return value
         if is_secret and not _ONE_VARIABLE.fullmatch(value):
             return self._variable(keys)
-        return self._without_password(str(value), keys)
-
-    def _without_password(self, text: str, keys: Keys) -> str:
-        def hide(match: re.Match[str]) -> str:
-            is_hidden = _ONE_VARIABLE.fullmatch(match[2])
-            return match[0] if is_hidden else match[1] + self._variable((*keys, "password"))
-
-        return _URL_PASSWORD.sub(hide, text)
+        return str(value)
 
     def _variable(self, keys: Keys) -> str:
         words = [key for key in keys if key not in ("sinks", "streams", "chunkers")]
