@@ -58,6 +58,8 @@ class Batch(Struct):
     # From each offset on, a time of the day on which those bytes were first seen. Unlike `read_at`
     # it is the same when they are read again. Kept only for sinks that name indexes by it.
     first_seen: Sequence[tuple[int, float]] = ()
+    filtered: int = 0  # records of the span that the stream chose to leave out
+    replay_for: str | None = None  # dead letters: the lane that they were meant for
 
 
 class Parcel(Struct):
@@ -68,6 +70,7 @@ class Parcel(Struct):
     payloads: list[bytes]
     size: int  # of the payloads, or a little more
     fields: Mapping[str, Sequence[Any]] = {}  # those that the sink wants; None where an event has none
+    rejects: Sequence[Reject] = ()  # the batch's, if they are this lane's dead letters
 
     def pick(self, indexes: Sequence[int]) -> "Parcel":
         payloads = [self.payloads[i] for i in indexes]

@@ -1,6 +1,9 @@
-"""JSON events, built from columns without a dict per record."""
+"""JSON events, built from columns without a dict per record.
 
-from collections.abc import Iterable, Mapping
+A column has a value for each record, or ABSENT. A constant is one value for all.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -9,7 +12,25 @@ import msgspec
 
 from agent.formats.extraction import ABSENT
 
-_encode = msgspec.json.Encoder(enc_hook=lambda text: "".join(text)).encode
+Columns = dict[str, list[Any]]
+
+encode = msgspec.json.Encoder(enc_hook="".join).encode  # the hook makes a str of a subclass of str
+decode_exactly = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(text.encode())).decode
+_QUOTE = ord('"')
+
+
+class Constants:
+    """Values that are encoded once, however many events carry them."""
+
+    def __init__(self, values: Mapping[str, Any], base: "Constants | None" = None) -> None:
+        encoded = {key: repeat(msgspec.Raw(encode(value))) for key, value in values.items()}
+        self.values: dict[str, Any] = {**base.values, **values} if base else dict(values)
+        self.columns: dict[str, repeat[msgspec.Raw]] = base.columns | encoded if base else encoded
+
+
+def is_plain_key(key: str) -> bool:
+    """Only names that need no escaping can be fields."""
+    return bool(key) and key.isprintable() and '"' not in key and "\\" not in key
 
 
 @lru_cache(maxsize=4096)
@@ -18,12 +39,54 @@ def _row_type(keys: tuple[str, ...]) -> Any:
     return msgspec.defstruct("Event", fields, gc=False, omit_defaults=True)
 
 
-def encode_events(columns: Mapping[str, Iterable[Any]], defaults: Mapping[str, Any]) -> list[bytes]:
-    """One object per row. An ABSENT value gives way to the default of that name, or is left out."""
-    merged = dict(columns)
-    for key, default in defaults.items():
-        if key in merged:
-            merged[key] = [default if value is ABSENT else value for value in merged[key]]
-        else:
-            merged[key] = repeat(msgspec.Raw(_encode(default)))
-    return list(map(_encode, map(_row_type(tuple(merged)), *merged.values())))
+def overlay(upper: list[Any], lower: Any) -> list[Any]:
+    """`upper`, with its gaps filled from the iterable `lower`."""
+    return (
+        [below if value is ABSENT else value for value, below in zip(upper, lower)]
+        if ABSENT in upper
+        else upper
+    )
+
+
+def encode_events(columns: Columns, constants: Constants) -> list[bytes]:
+    """Columns win over constants of the same name."""
+    merged: dict[str, Any] = columns | constants.columns
+    if len(merged) < len(columns) + len(constants.columns):
+        for key in columns.keys() & constants.columns.keys():
+            merged[key] = overlay(columns[key], constants.columns[key])
+    return list(map(encode, map(_row_type(tuple(merged)), *merged.values())))
+
+
+def extend_objects(
+    objects: Sequence[bytes], own: Columns, columns: Columns, constants: Constants
+) -> list[bytes]:
+    """Add fields to JSON objects, as bytes. What `own` shows an object to have already is not added."""
+    shared, varying = {}, {}
+    for key in columns | constants.columns:
+        lacking = own[key].count(ABSENT)
+        if lacking == len(objects) and key not in columns:
+            shared[key] = constants.values[key]
+        elif lacking:
+            values = overlay(
+                columns.get(key) or [ABSENT] * len(objects), constants.columns.get(key, repeat(ABSENT))
+            )
+            varying[key] = [value if had is ABSENT else ABSENT for value, had in zip(values, own[key])]
+    if varying:
+        additions = encode_events(varying, Constants(shared))
+        return [
+            addition
+            if _QUOTE not in line
+            else line
+            if addition == b"{}"
+            else b"%b,%b" % (line[:-1], addition[1:])
+            for line, addition in zip(objects, additions)
+        ]
+    if not shared:
+        return list(objects)
+    alone = encode(shared)
+    tail = b"," + alone[1:]
+    return [line[:-1] + tail if _QUOTE in line else alone for line in objects]
+
+
+def with_sorted_keys(events: Sequence[bytes]) -> list[bytes]:
+    return [msgspec.json.encode(decode_exactly(event), order="sorted") for event in events]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from agent.formats.extraction import in_pieces
 from agent.formats.patterns import END, Joined, Pattern
 
 _KEY_LENGTH, _SHORTEST_KEY = 16, 3
@@ -37,13 +38,12 @@ class Prefilter:
 
     def signatures(self, texts: Sequence[str]) -> list[str]:
         """For each text, a string that `candidates` explains. Many texts share one."""
+        return in_pieces(texts, self._at_once, lambda text: ["*"])
+
+    def _at_once(self, texts: Sequence[str]) -> list[str] | None:
         signatures = (self._scan.sub("$*MARK", END.join([*texts, ""])) or "").split(";")
         signatures.pop()
-        if len(signatures) == len(texts):
-            return signatures
-        if len(texts) == 1:
-            return ["*"]
-        return self.signatures(texts[: len(texts) // 2]) + self.signatures(texts[len(texts) // 2 :])
+        return signatures if len(signatures) == len(texts) else None
 
     def candidates(self, signature: str) -> frozenset[int]:
         if signature == "*":

@@ -1,76 +1,202 @@
 """A stream's way from records to the parcels of its lanes."""
 
+import io
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
-from agent.chunkers.events import encode_events
-from agent.chunkers.matching import CUT_OFF, NO_MATCH, Matcher
+import msgspec
+
+from agent.chunkers.chunker import Chunker, time_parser
+from agent.chunkers.chunking import Chunking
+from agent.chunkers.events import Columns, Constants, is_plain_key, overlay, with_sorted_keys
+from agent.chunkers.matching import CUT_OFF, NO_MATCH, Group
+from agent.chunkers.screening import Screen, narrowed
+from agent.chunkers.tables import JsonParser, Parser, SyslogParser, Table, TextParser
 from agent.config.schema import StreamConfig
 from agent.config.sections import Encoding
 from agent.formats.extraction import ABSENT, pick
-from agent.formats.patterns import Pattern, PatternError
 from agent.formats.timestamps import rfc3339
-from agent.model import Batch, ConfigError, Parcel
+from agent.model import Batch, ConfigError, Parcel, Reject
 
 log = logging.getLogger("tailrace")
 
+_DEFAULT_FIELDS = "timestamp", "source_host", "file", "chunker", "regex_cut_off"
+_WARNINGS_KEPT = 10_000
+
+
+class Shape(msgspec.Struct, frozen=True):
+    """The form in which a lane takes its records."""
+
+    encoding: Encoding
+    fields: tuple[str, ...] = ()
+    sort_keys: bool = False
+
+
+class Routing(msgspec.Struct):
+    shapes: Mapping[str, Shape]  # of every lane of the stream
+    default: Sequence[str]
+    by_chunker: Mapping[str, Sequence[str]]  # only those with sinks of their own
+
 
 class Processor:
-    def __init__(self, name: str, config: StreamConfig, encodings: Mapping[str, Encoding]) -> None:
-        self._encodings = encodings
-        self._host = os.uname().nodename
-        self._names = list(config.chunkers)
-        self._patterns = []
-        for chunker_name, chunker in config.chunkers.items():
-            try:
-                self._patterns.append(Pattern(chunker.regex))
-            except PatternError as error:
-                raise ConfigError(f"streams.{name}.chunkers.{chunker_name}.regex: {error}") from None
-        self._matcher = Matcher(self._patterns) if self._patterns else None
+    def __init__(self, name: str, config: StreamConfig, routing: Routing) -> None:
+        where = f"streams.{name}"
         self.counts: Counter[str] = Counter()
+        self._config = config
+        self._routing = routing
+        self._screen = Screen(config, where)
+        self._host = os.uname().nodename
         self._warned: set[str] = set()
+        chunkers = [
+            Chunker(key, chunker, config.timestamp, f"{where}.chunkers.{key}")
+            for key, chunker in config.chunkers.items()
+        ]
+        self.chunking = Chunking(chunkers, by_hits=config.chunker_order == "hits")
+        self._routes = {
+            index: routing.by_chunker.get(key, routing.default) for index, key in enumerate(config.chunkers)
+        }
+        self._routes |= dict.fromkeys((NO_MATCH, CUT_OFF), routing.default)
+        if odd := [key for key in config.fields if not is_plain_key(key)]:
+            raise ConfigError(f"{where}.fields: {odd[0]!r} cannot be the name of a field")
+        self._parser = self._make_parser(where)
+
+    def _make_parser(self, where: str) -> Parser:
+        config = self._config
+        if config.record_format == "syslog":
+            return SyslogParser(self.counts, time_parser(config.timestamp, where))
+        if config.record_format != "json":
+            return TextParser(self.counts)
+        read = {
+            *self.chunking.fields_read,
+            *(key for shape in self._routing.shapes.values() for key in shape.fields),
+        }
+        captured = (key for chunker in self.chunking.chunkers for key in chunker.pattern.names)
+        noticed = {*_DEFAULT_FIELDS, *config.fields, *captured}
+        return JsonParser(
+            self.counts, read | {"message"} if config.trim_message else read, noticed, config.trim_message
+        )
 
     def process(self, batch: Batch, lanes: Collection[str]) -> dict[str, Parcel]:
-        rows = range(len(batch.records))
-        parcels: dict[str, Parcel] = {}
-        for encoding in {self._encodings[lane] for lane in lanes}:
-            payloads = batch.records if encoding == "raw" or not rows else self._events(batch)
-            parcels[encoding] = Parcel(batch, rows, payloads, sum(map(len, payloads)))
-        return {lane: parcels[self._encodings[lane]] for lane in lanes}
+        """A parcel for each of `lanes`, if only an empty one."""
+        batch = self._screen.apply(batch)
+        shapes = {self._routing.shapes[lane] for lane in lanes}
+        groups = [Group(NO_MATCH, range(len(batch.records)))]
+        events: list[bytes] = []
+        fields: Columns = {key: [None] * len(batch.records) for shape in shapes for key in shape.fields}
+        wants_events = any(shape.encoding == "json" for shape in shapes)
+        if batch.records and (wants_events or fields or self._routing.by_chunker or self._config.beanstalk):
+            table = self._parse(batch)
+            if self._config.beanstalk and table.malformed:
+                return self.process(_without(batch, table.malformed), lanes)
+            groups, events = self._make_events(batch, table, fields, wants_events)
+        parcels, made = {}, {}
+        for lane, rows in self._rows_by_lane(groups, batch, lanes).items():
+            shape = self._routing.shapes[lane]
+            if (key := (shape, id(rows))) not in made:
+                made[key] = _parcel(batch, rows, events, fields, shape)
+            parcels[lane] = made[key]
+        # What never became a record has no route, so it is a dead letter of the stream's own sinks.
+        for lane in self._routing.default or list(self._routing.shapes)[:1] if batch.rejects else ():
+            if lane in parcels and batch.replay_for in (None, lane):
+                parcels[lane] = msgspec.structs.replace(parcels[lane], rejects=batch.rejects)
+        return parcels
 
-    def _events(self, batch: Batch) -> list[bytes]:
-        messages = self._decode(batch)
-        path = os.fsencode(batch.origin.path).decode(errors="replace")
-        defaults = {"timestamp": rfc3339(batch.read_at), "source_host": self._host, "file": path}
-        if not self._matcher:
-            return encode_events({"message": messages}, defaults)
-        events = [b""] * len(messages)
-        for group in self._matcher.match(messages):
-            winner, rows, columns = group.winner, group.rows, group.columns
-            labels: dict[str, Any] = {"regex_cut_off": True} if winner == CUT_OFF else {}
-            if winner not in (NO_MATCH, CUT_OFF):
-                labels = {"chunker": self._names[winner]}
-            whole = pick(messages, rows)
-            if "message" in columns:
-                whole = [
-                    line if part is ABSENT else part for line, part in zip(whole, columns.pop("message"))
-                ]
-            for row, event in zip(rows, encode_events({"message": whole} | columns, defaults | labels)):
-                events[row] = event
-        return events
+    def _parse(self, batch: Batch) -> Table:
+        undecodable = self.counts["undecodable"]
+        table = self._parser.parse(batch.records, batch.read_at)
+        if self.counts["undecodable"] > undecodable and batch.origin.id not in self._warned:
+            self._warned = (
+                {batch.origin.id} if len(self._warned) > _WARNINGS_KEPT else self._warned | {batch.origin.id}
+            )
+            log.warning(
+                "%s: has bytes that are not UTF-8; is `charset` right?",
+                batch.origin.path or batch.origin.stream,
+            )
+        return table
 
-    def _decode(self, batch: Batch) -> list[str]:
-        try:
-            return list(map(bytes.decode, batch.records))
-        except UnicodeDecodeError:
-            texts = [record.decode(errors="replace") for record in batch.records]
-        self.counts["undecodable"] += sum(
-            text.encode() != record for text, record in zip(texts, batch.records)
-        )
-        if batch.origin.id not in self._warned:
-            self._warned.add(batch.origin.id)
-            log.warning("%s: has bytes that are not UTF-8; is `charset` right?", batch.origin.path)
-        return texts
+    def _constants(self, batch: Batch) -> Constants:
+        defaults = {}
+        if self._config.default_fields:
+            defaults = {"timestamp": rfc3339(batch.read_at), "source_host": self._host}
+            if batch.origin.path:
+                defaults["file"] = os.fsencode(batch.origin.path).decode(errors="replace")
+        return Constants({**defaults, **batch.origin.fields, **self._config.fields})
+
+    def _make_events(
+        self, batch: Batch, table: Table, fields: Columns, wants_events: bool
+    ) -> tuple[list[Group], list[bytes]]:
+        """Also fills in `fields`."""
+        count, shared = len(batch.records), self._constants(batch)
+        groups, messages = self.chunking.groups(table, count, shared.values)
+        events = [b""] * count
+        for group in groups:
+            constants, parts = shared, iter([(group.rows, group.columns)])
+            if group.winner == CUT_OFF:
+                self.counts["cut_off"] += len(group.rows)
+                constants = Constants({"regex_cut_off": True}, shared)
+            elif group.winner != NO_MATCH:
+                chunker = self.chunking.chunkers[group.winner]
+                parts = chunker.fields(group, messages, batch.read_at, self.counts)
+                constants = (
+                    Constants({"chunker": chunker.name}, shared) if self._config.default_fields else shared
+                )
+            for rows, captures in parts:
+                for key, column in fields.items():
+                    _scatter(column, rows, _field(key, table, rows, captures, constants))
+                if wants_events:
+                    _scatter(events, rows, table.events(rows, captures, constants))
+        return groups, events
+
+    def _rows_by_lane(
+        self, groups: list[Group], batch: Batch, lanes: Collection[str]
+    ) -> dict[str, Sequence[int]]:
+        everything = range(len(batch.records))
+        if not self._routing.by_chunker and not batch.replay_for:
+            return dict.fromkeys(lanes, everything)
+        shares: dict[str, list[Sequence[int]]] = {}
+        for group in groups:
+            route = self._routes[group.winner]
+            for lane in [batch.replay_for] if batch.replay_for and batch.replay_for in route else route:
+                shares.setdefault(lane, []).append(group.rows)
+        rows: dict[str, Sequence[int]] = dict.fromkeys(lanes, ())
+        for lane in shares.keys() & rows.keys():
+            rows[lane] = everything if len(shares[lane]) == len(groups) else sorted(chain(*shares[lane]))
+        return rows
+
+
+def _field(key: str, table: Table, rows: Sequence[int], captures: Columns, constants: Constants) -> list[Any]:
+    """The time of reading is no record's own time, so a sink is not told it as one."""
+    fallback = repeat(None if key == "timestamp" else constants.values.get(key))
+    values = overlay(captures.get(key) or [ABSENT] * len(rows), fallback)
+    return overlay(pick(own, rows), values) if (own := table.own(key)) else values
+
+
+def _scatter(column: list[Any], rows: Sequence[int], values: list[Any]) -> None:
+    if isinstance(rows, range):
+        column[rows.start : rows.stop] = values
+    else:
+        for row, value in zip(rows, values):
+            column[row] = value
+
+
+def _parcel(batch: Batch, rows: Sequence[int], events: list[bytes], fields: Columns, shape: Shape) -> Parcel:
+    payloads = batch.records if shape.encoding == "raw" else events
+    wanted = {key: fields[key] for key in shape.fields}
+    if len(rows) < len(batch.records):
+        payloads, wanted = pick(payloads, rows), {key: pick(column, rows) for key, column in wanted.items()}
+    if shape.sort_keys and shape.encoding == "json":
+        payloads = with_sorted_keys(payloads)
+    return Parcel(batch, rows, payloads, sum(map(len, payloads)), wanted)
+
+
+def _without(batch: Batch, malformed: Sequence[int]) -> Batch:
+    offsets = batch.offsets()
+    rejects = [
+        Reject(offsets[row], "it is not a JSON object", io.BytesIO(batch.records[row])) for row in malformed
+    ]
+    rest = narrowed(batch, sorted(set(range(len(batch.records))).difference(malformed)))
+    return msgspec.structs.replace(rest, rejects=[*batch.rejects, *rejects], filtered=batch.filtered)

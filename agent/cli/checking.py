@@ -1,18 +1,38 @@
-"""`check`."""
+"""`check` and `parse`: trying a configuration out."""
 
 import click
 
 from agent.cli.options import config_option, load
+from agent.model import ConfigError
 
 
 @click.command()
 @config_option
 def check(config_path: str) -> None:
-    """Validate a configuration and list what its globs match."""
-    from agent.daemon.checks import describe_streams
+    """Validate a configuration, list what its globs match, and run its chunkers' examples."""
+    from agent.daemon.checks import describe_streams, failing_examples
     from agent.daemon.logs import printable
     from agent.daemon.plan import Plan
 
-    for line in describe_streams(Plan(load(config_path))):
+    plan = Plan(load(config_path))
+    for line in describe_streams(plan):
         click.echo(printable(line))
+    if failures := list(failing_examples(plan)):
+        raise ConfigError("\n".join(failures))
     click.echo(f"{config_path} is valid", err=True)
+
+
+@click.command()
+@config_option
+@click.option("--stream", "name", metavar="NAME", help="Needed if there are several.")
+@click.argument("file")
+def parse(config_path: str, name: str | None, file: str) -> None:
+    """Print FILE's events as a stream would make them, and each chunker's hits and cost.
+
+    No sink and no state is touched. FILE may be - for standard input.
+    """
+    from agent.daemon.logs import printable
+    from agent.daemon.parsing import parse_file
+
+    for line in parse_file(load(config_path), name, file):
+        click.echo(printable(line), err=True)

@@ -6,7 +6,7 @@ import sys
 import click
 
 from agent import __version__
-from agent.cli import checking, dead_letters, shipping
+from agent.cli import checking, converting, dead_letters, shipping
 from agent.model import ConfigError, RunError
 
 
@@ -16,7 +16,14 @@ def tailrace() -> None:
     """Ship log files without losing a line."""
 
 
-for command in shipping.ship, shipping.run, checking.check, dead_letters.dead_letters:
+for command in (
+    shipping.ship,
+    shipping.run,
+    checking.check,
+    checking.parse, converting.convert_config,
+   
+    dead_letters.dead_letters,
+):
     tailrace.add_command(command)
 
 

@@ -27,8 +27,7 @@ def config_from_flags(
 ) -> Config:
     sinks = dict(map(_sink, urls or [STANDARD_STREAM]))
     stream: dict[str, Any] = {key: value for key, value in stream_options.items() if value is not None}
-    # A name that exists is that file, even if it holds characters that globs use.
-    stream["paths"] = [_verbatim(glob.escape(path) if os.path.lexists(path) else path) for path in paths]
+    stream["paths"] = [_verbatim(as_glob(path)) for path in paths]
     stream["sinks"] = list(sinks)
     stream["chunkers"] = {f"regex{number}": {"regex": regex} for number, regex in enumerate(regexes, 1)}
     stream["chunkers"] |= {name: {"preset": name} for name in presets}
@@ -36,6 +35,11 @@ def config_from_flags(
         stream["multiline"] = {"preset" if multiline in ("java", "python", "go") else "start": multiline}
     state_dir = state_dir and _verbatim(state_dir)
     return build_config({"state_dir": state_dir, "sinks": sinks, "streams": {STREAM_NAME: stream}})
+
+
+def as_glob(path: str) -> str:
+    """A name that exists is that file, even if it holds characters that globs use."""
+    return glob.escape(path) if os.path.lexists(path) else path
 
 
 def _verbatim(text: str) -> str:

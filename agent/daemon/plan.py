@@ -6,8 +6,11 @@ import sys
 
 from msgspec import Struct
 
-from agent.chunkers.processor import Processor
-from agent.config.schema import Config, FileConfig, SinkConfig, StdoutConfig, StreamConfig
+from agent.chunkers.processor import Processor, Routing, Shape
+from agent.config.convert import Where
+from agent.config.elasticsearch import ElasticsearchConfig
+from agent.config.lanes import resolve_lanes
+from agent.config.schema import STANDARD_STREAM, Config, FileConfig, SinkConfig, StdoutConfig, StreamConfig
 from agent.config.sections import Encoding
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
@@ -27,12 +30,27 @@ class Plan:
         self.streams = {name: self._stream(name, stream) for name, stream in config.streams.items()}
 
     def _stream(self, name: str, stream: StreamConfig) -> StreamPlan:
-        default: Encoding = "json" if stream.chunkers else "raw"
-        sinks = {sink: self.config.sinks[sink] for sink in stream.sinks}
+        where = Where().at("streams").at(name)
+        default = resolve_lanes(self.config, stream.sinks, where)
+        by_chunker = {
+            key: resolve_lanes(self.config, chunker.sinks, where)
+            for key, chunker in stream.chunkers.items()
+            if chunker.sinks is not None
+        }
+        sinks = {lane: sink for route in (default, *by_chunker.values()) for lane, sink in route.items()}
         self.lanes |= sinks
-        encodings = {lane: sink.encoding_for(default) for lane, sink in sinks.items()}
-        rules = Rules(name, stream, self.config.state_dir)
-        return StreamPlan(stream, rules, Processor(name, stream, encodings), list(sinks))
+        is_plain = stream.record_format == "text" and not stream.chunkers and not stream.fields
+        shapes = {lane: _shape(sink, "raw" if is_plain else "json") for lane, sink in sinks.items()}
+        routing = Routing(shapes, list(default), {key: list(route) for key, route in by_chunker.items()})
+        indexes_by_day = any(isinstance(sink, ElasticsearchConfig) for sink in sinks.values())
+        is_read_again = bool(set(stream.paths) - {STANDARD_STREAM})
+        if stream.chunker_order == "hits" and is_read_again and (by_chunker or indexes_by_day):
+            raise where.at("chunker_order").error(
+                "`hits` could send a record elsewhere when its file is read again; "
+                "with files it needs chunkers without sinks of their own, and no Elasticsearch"
+            )
+        rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day)
+        return StreamPlan(stream, rules, Processor(name, stream, routing), list(sinks))
 
     def own_files(self) -> OwnFiles:
         sinks, state_dir = self.lanes.values(), self.config.state_dir
@@ -46,3 +64,9 @@ class Plan:
             (os.path.join(os.path.realpath(state_dir), ""),) if state_dir else (),
             frozenset(keys),
         )
+
+
+def _shape(sink: SinkConfig, default: Encoding) -> Shape:
+    return Shape(
+        sink.encoding_for(default), sink.wanted_fields(), isinstance(sink, FileConfig) and sink.sort_keys
+    )

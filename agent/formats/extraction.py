@@ -1,9 +1,9 @@
 """Run one pattern over many records, and get its captures as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from operator import itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -50,7 +50,10 @@ class Extractor:
     def run(self, texts: Sequence[str], rows: Sequence[int] | None = None) -> Extraction:
         """`rows` says what to call each text in the result; by default, its index."""
         rows = range(len(texts)) if rows is None else rows
-        cells, stride = self._cells(texts) if texts else [], len(self._names) + 1
+        cells = in_pieces(
+            texts, self._at_once if self._joined else None, self._alone
+        )  # a mark, then captures
+        stride = len(self._names) + 1
         marks = cells[::stride]
         columns = {name: cells[number::stride] for number, name in enumerate(self._names, 1)}
         if marks.count(_HIT) == len(marks):
@@ -63,23 +66,12 @@ class Extractor:
             [row for row, mark in zip(rows, marks) if mark == _CUT_OFF] if _CUT_OFF in marks else (),
         )
 
-    def _cells(self, texts: Sequence[str]) -> list[str]:
-        """For each text, a mark and then its captures."""
-        if self._joined and (cells := self._at_once(self._joined, texts)):
-            return cells
-        if len(texts) == 1 or not self._joined:
-            return [cell for text in texts for cell in self._alone(text)]
-        # Close in on the records that need care, and leave the others their speed.
-        step = len(texts) // _RETRY_FANOUT + 1
-        return [
-            cell for start in range(0, len(texts), step) for cell in self._cells(texts[start : start + step])
-        ]
-
-    def _at_once(self, joined: Joined, texts: Sequence[str]) -> list[str] | None:
+    def _at_once(self, texts: Sequence[str]) -> list[str] | None:
+        assert self._joined
         subject = END.join([*texts, ""])
         if _FIELD in subject or ABSENT in subject or has_long_record(subject, texts):
             return None
-        cells = (joined.sub(self._template, subject) or "").split(_FIELD)
+        cells = (self._joined.sub(self._template, subject) or "").split(_FIELD)
         cells.pop()
         return cells if len(cells) == len(texts) * (len(self._names) + 1) else None  # else one holds END
 
@@ -90,6 +82,19 @@ class Extractor:
             return [_CUT_OFF] + [ABSENT] * len(self._names)
         values = [present(found[name]) if found and name in found else ABSENT for name in self._names]
         return [_MISS if found is None else _HIT, *values]
+
+
+def in_pieces(
+    texts: Any, at_once: Callable[[Any], list[str] | None] | None, alone: Callable[[str], list[str]]
+) -> list[str]:
+    """Where `at_once` cannot do a batch, close in on the records that need care and do those `alone`."""
+    if at_once and texts and (cells := at_once(texts)):
+        return cells
+    if len(texts) < 2 or not at_once:
+        return [cell for text in texts for cell in alone(text)]
+    step = len(texts) // _RETRY_FANOUT + 1
+    pieces = (texts[start : start + step] for start in range(0, len(texts), step))
+    return [cell for piece in pieces for cell in in_pieces(piece, at_once, alone)]
 
 
 def has_long_record(subject: str, texts: Sequence[str]) -> bool:

@@ -6,7 +6,7 @@ can match the separator, and so that its anchors see the separator as the edge o
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import Any
 
@@ -135,6 +135,11 @@ class Pattern:
         confined = self.confined(end)
         return confined and self._skip(end) + confined
 
+    def for_replacing(self) -> str | None:
+        """From the end of one match, the next in the same record."""
+        confined = self.confined(for_replacing=True)
+        return confined and rf"{self._skip(END)}\K{confined}"
+
     @cached_property
     def top_level(self) -> list[str] | None:
         """The tokens that every match runs through, with the brackets of plain groups left out.
@@ -195,24 +200,33 @@ class Pattern:
         if (steps, jit) not in self._alone:
             # PCRE2 counts afresh at each place where it starts a search; one anchored match counts
             # them all. The tail ends a \\Q or a comment that the pattern left open.
-            whole = f"\\A{self._skip('')}(?:{self._text}\\E(?x)\n)"
+            whole = f"\\G{self._skip('')}\\K(?:{self._text}\\E(?x)\n)"
             text = self._text if _DRIVES_THE_SEARCH.search(self._text) else whole
             self._alone[steps, jit] = compile_limited(text, steps, jit=jit)
         return self._alone[steps, jit]
 
-    def search(self, text: str) -> dict[str, str] | None:
-        """The named groups that took part, or None without a match. May raise CutOff."""
-        if self.literals[0] not in text:
-            return None
+    def _run(self, text: str, call: Callable[[Any], Any]) -> Any:
         try:
             try:
-                match = self._compiled(len(text), jit=True).search(text)
+                return call(self._compiled(len(text), jit=True))
             except pcre2.LibraryError as error:
                 if error.code != _JIT_STACK_LIMIT:
                     raise
-                match = self._compiled(len(text), jit=False).search(text)  # its frames are on the heap
+                return call(self._compiled(len(text), jit=False))  # its frames are on the heap
         except pcre2.LibraryError:
             raise CutOff from None
+
+    def replace(self, text: str, template: str) -> str:
+        """Every match. May raise CutOff."""
+        return (
+            self._run(text, lambda compiled: compiled.sub(template, text))
+            if self.literals[0] in text
+            else text
+        )
+
+    def search(self, text: str) -> dict[str, str] | None:
+        """The named groups that took part, or None without a match. May raise CutOff."""
+        match = self._run(text, lambda compiled: compiled.search(text)) if self.literals[0] in text else None
         if match is None:
             return None
         found = {name: self._group(match, name) for name in self.names}

@@ -80,11 +80,15 @@ class Lane:
         return time.monotonic() - self.progressed_at if self.busy or self.troubles.causes else 0.0
 
     def put(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
+        batch = parcel.batch
+        if not parcel.payloads and not parcel.rejects and self.settled:
+            self._accept(parcel, receipt, position)
+            self.ledger.settle()
+            return
         if not self.busy and not self.troubles.causes:
             self.progressed_at = time.monotonic()
-        batch = parcel.batch
         weight = parcel.size + len(parcel.payloads) * _RECORD_OVERHEAD + _PARCEL_OVERHEAD
-        if parcel.payloads is not batch.records or batch.rejects:
+        if parcel.payloads is not batch.records or parcel.rejects:
             weight += batch.end - batch.start + len(batch.records) * _RECORD_OVERHEAD
         self._queue.append(_Entry(parcel, receipt, position, weight))
         self._queued += weight
@@ -127,16 +131,23 @@ class Lane:
         self._upstream.wake()
 
         parcels = [entry.parcel for entry in entries]
-        if rejects := [(p.batch.origin, reject) for p in parcels for reject in p.batch.rejects]:
+        if rejects := [(p.batch.origin, reject) for p in parcels for reject in p.rejects]:
             await self._bury(rejects)
         pending = deque(parcel for parcel in parcels if parcel.payloads)
         while pending:
             again = await self._attempt(take(pending, self._size.limit(time.monotonic())))
             pending.extendleft(reversed(again))
         for entry in entries:
-            self.ledger.accept(entry.receipt, entry.position)
+            self._accept(entry.parcel, entry.receipt, entry.position)
         self._sending = 0
         self.progressed_at = time.monotonic()
+
+    def _accept(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
+        batch = parcel.batch
+        read = batch.filtered + len(batch.records) + len(batch.rejects)
+        self.ledger.accept(receipt, position)
+        self.ledger.count(batch.origin.stream, "read", read)
+        self.ledger.count(batch.origin.stream, "filtered", read - len(parcel.payloads) - len(parcel.rejects))
 
     async def _attempt(self, parcels: list[Parcel]) -> list[Parcel]:
         """Send once, and return what must be sent again."""

@@ -14,15 +14,17 @@ from agent.state.dead_letters import Letter, read_letters
 
 
 class _Removal:
-    """Deletes a file of letters once all of them are stored, or are dead letters anew."""
+    """Deletes a file of letters once every lane has stored its share, or buried it anew."""
 
-    def __init__(self, path: str, letters: int) -> None:
+    def __init__(self, path: str, letters: int, lanes: int) -> None:
         self._path = path
         self._letters = letters
-        self.void = False  # its lane dropped some of them unstored
+        self._lanes_left = lanes
+        self.void = False  # a lane dropped some of them unstored
 
     def stored(self, position: Position) -> None:
-        if position.offset == self._letters and not self.void:
+        self._lanes_left -= position.offset == self._letters
+        if not self._lanes_left and not self.void:
             with suppress(FileNotFoundError):
                 os.unlink(self._path)
 
@@ -60,16 +62,18 @@ class ReplaySource:
 
     async def _replay(self, path: str) -> None:
         letters = [(letter, body.read(letter.length)) for letter, body in read_letters(path)]
-        removal = self._latest = _Removal(path, len(letters))
-        count = 0
+        outlet, count = self._outlets[letters[0][0].origin.stream], 0
+        removal = self._latest = _Removal(path, len(letters), len(outlet.lanes))
         for (origin, lane), members in groupby(letters, lambda pair: (pair[0].origin, pair[0].sink)):
             group = list(members)
-            outlet, count = self._outlets[origin.stream], count + len(group)
-            while not outlet.lanes[lane].hungry:
+            count += len(group)
+            while not all(gauge.hungry for gauge in outlet.lanes.values()):
                 await self._bell.wait()
             offsets, records = [letter.offset for letter, _ in group], [record for _, record in group]
-            batch = Batch(origin, 0, sum(map(len, records)), records, offsets.copy, time.time())
-            outlet.deliver(batch, Position(count, count), {lane: removal})
+            batch = Batch(
+                origin, 0, sum(map(len, records)), records, offsets.copy, time.time(), replay_for=lane
+            )
+            outlet.deliver(batch, Position(count, count), dict.fromkeys(outlet.lanes, removal))
         self.replayed += count
 
     def wake(self) -> None:

@@ -51,8 +51,8 @@ class Reader:
         if now >= self.next_due:
             self._queue_due(now)
         for lane, logs in self._pending.items():
-            budget = READ_BYTES if self.outlet.lanes[lane].hungry else 0
-            while logs and budget > 0:
+            budget = READ_BYTES
+            while logs and budget > 0 and self.outlet.lanes[lane].hungry:
                 log = next(iter(logs))
                 del logs[log]
                 if cursor := self._next_cursor(log, lane):

@@ -77,7 +77,11 @@ def test_only_failed_records_are_retried_and_the_watermark_waits_for_them(tmp_pa
     run = Upstream(Scripted(lambda records: verdicts.pop(0)), tmp_path, [[b"a", b"b"], [b"c", b"d"]]).run()
     assert run.stored_at_ack == [[b"a", b"d", b"b"]]
     assert letters(tmp_path) == [b"c"]
-    assert run.lane.ledger.totals == {("app", "delivered"): 3, ("app", "dead_lettered"): 1}
+    assert +run.lane.ledger.totals == {
+        ("app", "read"): 4,
+        ("app", "delivered"): 3,
+        ("app", "dead_lettered"): 1,
+    }
 
 
 def test_f36_a_limit_at_the_server_is_found_by_halving_and_only_the_large_record_is_refused(tmp_path):
@@ -94,7 +98,7 @@ def test_f36_a_limit_at_the_server_is_found_by_halving_and_only_the_large_record
 def test_what_was_accepted_but_not_stored_is_sent_again(tmp_path):
     run = Upstream(Scripted(failing_stores=2), tmp_path, [[b"a"], [b"b"]]).run()
     assert run.stored_at_ack == [[b"a", b"b"]]
-    assert run.lane.ledger.totals == {("app", "delivered"): 2}
+    assert +run.lane.ledger.totals == {("app", "read"): 2, ("app", "delivered"): 2}
 
 
 def test_a_sink_that_hangs_is_cancelled_and_tried_again(tmp_path):

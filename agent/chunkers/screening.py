@@ -1,0 +1,81 @@
+"""What happens to records straight after framing: redaction, then keep, drop and sample."""
+
+import zlib
+from collections.abc import Sequence
+
+import msgspec
+
+from agent.chunkers.chunker import compile_pattern
+from agent.chunkers.redaction import Redactor, without_escapes
+from agent.chunkers.tables import decode_all
+from agent.config.schema import StreamConfig
+from agent.formats.extraction import Extractor, pick
+from agent.model import Batch
+
+_MIXER, _RANGE = 0x9E3779B1, 1 << 32  # a CRC alone is too linear to sample by
+
+
+class Screen:
+    def __init__(self, config: StreamConfig, where: str) -> None:
+        self._redactors = [
+            Redactor(compile_pattern(rule.regex, f"{where}.redact"), rule.replacement)
+            for rule in config.redact
+        ]
+        self._keep = [
+            Extractor(compile_pattern(regex, f"{where}.keep"), captures=False) for regex in config.keep
+        ]
+        self._drop = [
+            Extractor(compile_pattern(regex, f"{where}.drop"), captures=False) for regex in config.drop
+        ]
+        self._threshold = None if config.sample == 1 else config.sample * _RANGE
+        self._is_json = config.record_format == "json"
+        self._drops_blanks = config.record_format in ("json", "syslog") and not config.beanstalk
+
+    def apply(self, batch: Batch) -> Batch:
+        records = batch.records
+        rows: Sequence[int] = range(len(records))
+        if self._drops_blanks and (not all(records) or any(map(bytes.isspace, records))):
+            rows = [row for row in rows if records[row].strip()]
+        if self._redactors or self._keep or self._drop:
+            texts = decode_all(records)
+            if self._redactors:
+                batch, texts = self._redact(batch, texts)
+            rows = self._select(texts, rows)
+        if (threshold := self._threshold) is not None:
+            # By place and content, so that every lane and every re-read picks the same records.
+            hashes = list(map(zlib.crc32, batch.records, batch.offsets()))
+            rows = [row for row in rows if hashes[row] * _MIXER % _RANGE < threshold]
+        return batch if len(rows) == len(records) else narrowed(batch, rows)
+
+    def _redact(self, batch: Batch, texts: list[str]) -> tuple[Batch, list[str]]:
+        plain = results = list(map(without_escapes, texts)) if self._is_json else texts
+        for redactor in self._redactors:
+            results = redactor.redact(results)
+        if results == plain:
+            return batch, texts
+        # An untouched record keeps its very bytes.
+        records = [
+            record if old == new else new.encode() for record, old, new in zip(batch.records, plain, results)
+        ]
+        return msgspec.structs.replace(batch, records=records), results
+
+    def _select(self, texts: list[str], rows: Sequence[int]) -> Sequence[int]:
+        """A pattern that is cut off decides nothing, and the record ships."""
+        if self._keep:
+            unwanted = rows
+            for extractor in self._keep:
+                unwanted = extractor.run(pick(texts, unwanted), unwanted).misses
+            rows = sorted(set(rows).difference(unwanted))
+        for extractor in self._drop:
+            found = extractor.run(pick(texts, rows), rows)
+            rows = sorted([*found.misses, *found.cut_off])
+        return rows
+
+
+def narrowed(batch: Batch, rows: Sequence[int]) -> Batch:
+    return msgspec.structs.replace(
+        batch,
+        records=pick(batch.records, rows),
+        offsets=lambda: pick(batch.offsets(), rows),
+        filtered=batch.filtered + len(batch.records) - len(rows),
+    )
