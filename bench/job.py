@@ -11,6 +11,7 @@ class Chunker:
     name: str
     regex: str  # with (?<name>...) groups, in syntax that PCRE2, Onigmo and Python share
     lognorm: str | None = None  # the same as a liblognorm rule, without which rsyslog sits out
+    share: float = 1.0  # of the lines
 
     @property
     def python_regex(self) -> str:

@@ -22,6 +22,7 @@ class Process:
             self._child = subprocess.Popen(
                 command,
                 cwd=directory,
+                env=os.environ | {"TZ": "UTC"},  # so that all agree on a time that names no zone
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,10 +1,11 @@
 """Seeded sample records. Each is a %-template with one slot, for the record's serial number."""
 
+import json
 from random import Random
 
 SERIAL = "rid=%09d"
 
-_WORDS = (
+WORDS = (
     *("account", "basket", "catalog", "checkout", "coupon", "image", "invoice", "order"),
     *("payment", "price", "profile", "review", "search", "session", "stock", "token"),
 )
@@ -27,25 +28,25 @@ def access_line(random: Random, position: int) -> str:
     client = f"10.{random.randrange(256)}.{random.randrange(256)}.{random.randrange(1, 255)}"
     user = random.choice(("-", "-", f"user{random.randrange(10_000)}"))
     method = random.choice(("GET", "GET", "GET", "POST", "PUT"))
-    path = f"/api/{random.choice(_WORDS)}/{random.randrange(1_000_000)}?{SERIAL}"
+    path = f"/api/{random.choice(WORDS)}/{random.randrange(1_000_000)}?{SERIAL}"
     status = random.choice((200, 200, 200, 200, 201, 304, 404, 500))
     return (
         f'{client} - {user} [03/Mar/2025:{_clock(position)} +0000] "{method} {path} HTTP/1.1" '
-        f'{status} {random.randrange(100_000)} "https://www.example.com/{random.choice(_WORDS)}" '
+        f'{status} {random.randrange(100_000)} "https://www.example.com/{random.choice(WORDS)}" '
         f'"{random.choice(_AGENTS)}"'
     )
 
 
 def short_line(random: Random, position: int) -> str:
     """About 55 bytes, for a broker that keeps millions in memory."""
-    return f"{_clock(position)} INFO {SERIAL} served {random.choice(_WORDS)} in {random.randrange(500)} ms"
+    return f"{_clock(position)} INFO {SERIAL} served {random.choice(WORDS)} in {random.randrange(500)} ms"
 
 
 def java_event(random: Random, position: int) -> str:
     """An application's log event. Every fifth carries a stack trace of 20 frames."""
 
     def class_name() -> str:
-        return f"com.example.{random.choice(_WORDS)}.{random.choice(_WORDS).title()}Service"
+        return f"com.example.{random.choice(WORDS)}.{random.choice(WORDS).title()}Service"
 
     def frame() -> str:
         owner = class_name()
@@ -54,6 +55,31 @@ def java_event(random: Random, position: int) -> str:
     time = f"2025-03-03 {_clock(position)}.{random.randrange(1000):03}"
     origin = f"[worker-{random.randrange(16)}] {class_name()} - {SERIAL}"
     if position % 5 < 4:
-        return f"{time} INFO  {origin} served {random.choice(_WORDS)} in {random.randrange(500)} ms"
-    exception = f"java.lang.IllegalStateException: no {random.choice(_WORDS)}"
+        return f"{time} INFO  {origin} served {random.choice(WORDS)} in {random.randrange(500)} ms"
+    exception = f"java.lang.IllegalStateException: no {random.choice(WORDS)}"
     return "\n".join([f"{time} ERROR {origin} request failed", exception, *(frame() for _ in range(20))])
+
+
+def syslog_line(random: Random, position: int) -> str:
+    """RFC 3164 as a syslog daemon writes it to a file, without the priority. About 130 bytes."""
+    program = random.choice(("sshd", "cron", "postfix", "systemd", "haproxy"))
+    return (
+        f"Mar  3 {_clock(position)} web{random.randrange(40):02} {program}[{random.randrange(300, 65_536)}]: "
+        f"{random.choice(WORDS)} request {SERIAL} of user{random.randrange(10_000)} "
+        f"from 10.0.{random.randrange(256)}.{random.randrange(1, 255)} served in {random.randrange(500)} ms"
+    )
+
+
+def json_line(random: Random, position: int) -> str:
+    """A structured logger's event, about 200 bytes."""
+    event = {
+        "time": f"2025-03-03T{_clock(position)}.{random.randrange(1000):03}Z",
+        "level": random.choice(("info", "info", "info", "warn", "error")),
+        "message": f"served {random.choice(WORDS)} {SERIAL}",
+        "user": f"user{random.randrange(10_000)}",
+        "http": {"path": f"/api/{random.choice(WORDS)}", "status": random.choice((200, 200, 304, 500))},
+        "ms": random.randrange(500),
+        "cached": random.random() < 0.5,
+        "trace": f"{random.getrandbits(48):012x}",
+    }
+    return json.dumps(event, separators=(",", ":"))

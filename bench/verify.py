@@ -14,9 +14,19 @@ _SERIAL = re.compile(rb"rid=(\d{9})")
 # Shippers differ on whether the domain is part of the host's name.
 _HOST = socket.gethostname().partition(".")[0]
 
+
+def _syslog_fields(record: str) -> dict[str, object]:
+    host, tag, message = record[16:].split(" ", 2)
+    program, _, process = tag.removesuffix("]:").partition("[")
+    header = {"timestamp": record[:15], "source_host": host, "program": program, "processid": process}
+    return {**header, "message": message}
+
+
 # For each format, the fields that a record carries by itself.
 OWN_FIELDS: dict[str, Callable[[str], dict[str, object]]] = {
     "text": lambda record: {"message": record},
+    "json": json.loads,
+    "syslog": _syslog_fields,
 }
 
 
@@ -55,9 +65,12 @@ def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes],
         expected = expected_fields(record)
         try:
             event = json.loads(value)
+            time = datetime.fromisoformat(event.pop("timestamp"))
+            if processing.format == "syslog":  # which has no year, and shippers guess differently
+                event["timestamp"] = f"{time:%b %e %T}"
             has_origin = (
-                datetime.fromisoformat(event.pop("timestamp")).tzinfo is not None
-                and event.pop("source_host").partition(".")[0] == _HOST
+                time.tzinfo is not None
+                and ("source_host" in expected or event.pop("source_host").partition(".")[0] == _HOST)
                 and event.pop("file") in files
             )
         except (ValueError, KeyError, TypeError):

@@ -1,8 +1,10 @@
 """Everything that the runner can measure. A new workload is one more entry here."""
 
+from bench.destinations.bulk import BulkEndpoint
 from bench.destinations.durable_kafka import DurableTopic
+from bench.destinations.file import OutputFile
 from bench.job import Chunker, Processing
-from bench.samples import java_event, short_line
+from bench.samples import java_event, json_line, short_line, syslog_line
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.latency import Latency
 from bench.scenarios.one_sink_down import OneSinkDown
@@ -10,6 +12,7 @@ from bench.scenarios.outage import Outage
 from bench.scenarios.steady import Steady
 from bench.soak.rotation import MODES
 from bench.soak.scenario import Soak
+from bench.templates import Messages
 from bench.trial import Workload
 
 ACCESS = Chunker(
@@ -26,10 +29,41 @@ ACCESS = Chunker(
     ),
 )
 
+
+def _many_chunkers(count: int) -> Workload:
+    messages = Messages(count)
+    return Workload(
+        f"application messages through {count} chunkers to JSON",
+        Backlog(records=2_000_000),
+        Processing(chunkers=messages.chunkers),
+        sample=messages.line,
+    )
+
+
 WORKLOADS = {
     "raw": Workload("180-byte access lines, as they are", Backlog()),
     "zstd": Workload("the same lines, with zstd", Backlog(), Processing(compression="zstd")),
     "regex": Workload("access lines, 11 captures to JSON", Backlog(), Processing(chunkers=(ACCESS,))),
+    "chunkers-30": _many_chunkers(30),
+    "chunkers-120": _many_chunkers(120),
+    "syslog": Workload("RFC 3164 lines to JSON", Backlog(), Processing(format="syslog"), sample=syslog_line),
+    "json": Workload(
+        "200-byte JSON lines, with the default fields", Backlog(), Processing(format="json"), sample=json_line
+    ),
+    "bulk": Workload(
+        "access lines, 11 captures to a bulk endpoint",
+        Backlog(),
+        Processing(chunkers=(ACCESS,)),
+        destination=BulkEndpoint,
+    ),
+    "bulk-json": Workload(
+        "JSON lines to a bulk endpoint",
+        Backlog(),
+        Processing(format="json"),
+        sample=json_line,
+        destination=BulkEndpoint,
+    ),
+    "file": Workload("access lines into a file, as they are", Backlog(), destination=OutputFile),
     "multiline": Workload(
         "a 20-frame trace in every fifth event",
         Backlog(),

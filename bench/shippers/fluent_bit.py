@@ -3,6 +3,8 @@
 import socket
 from collections.abc import Iterable
 
+from bench.destinations.bulk import BulkEndpoint
+from bench.destinations.file import OutputFile
 from bench.destinations.kafka import KafkaTopic
 from bench.errors import Unsupported
 from bench.job import Job
@@ -10,9 +12,23 @@ from bench.shippers.librdkafka import producer_settings
 
 Settings = list[tuple[str, object]]  # not a dict, because keys repeat
 
+_SYSLOG = (
+    r"^(?<time>[^ ]+ +[^ ]+ [^ ]+) (?<source_host>[^ ]+) "
+    r"(?<program>[^ :\[]+)(?:\[(?<processid>[0-9]+)\])?: (?<message>.*)"
+)
+_FORMAT_PARSERS: dict[str, Settings] = {
+    "json": [("format", "json")],
+    "syslog": [
+        ("format", "regex"),
+        ("regex", _SYSLOG),
+        ("time_key", "time"),
+        ("time_format", "%b %d %H:%M:%S"),
+    ],
+}
+
 
 def configure(job: Job) -> list[str]:
-    if job.processing.format != "text":
+    if job.processing.format not in ("text", *_FORMAT_PARSERS):
         raise Unsupported(f"no settings for the {job.processing.format} format")
     parsers = job.directory / "parsers.conf"
     parsers.write_text("".join(_parsers(job)))
@@ -41,10 +57,13 @@ def _section(name: str, settings: Iterable[tuple[str, object]]) -> str:
 
 def _parses_in_tail(job: Job) -> bool:
     """That is cheaper than a filter, but takes only one parser, and single lines."""
-    return len(job.processing.chunkers) == 1 and not job.processing.multiline_start
+    processing = job.processing
+    return len(processing.chunkers) == 1 and processing.format == "text" and not processing.multiline_start
 
 
 def _parsers(job: Job) -> Iterable[str]:
+    if parser := _FORMAT_PARSERS.get(job.processing.format):
+        yield _section("PARSER", [("name", "format"), *parser])
     for chunker in job.processing.chunkers:
         regex = chunker.regex
         if _parses_in_tail(job):  # which drops the line unless a group holds it
@@ -81,20 +100,24 @@ def _tail(job: Job) -> Settings:
         settings.append(("path_key", "file"))
     if job.processing.multiline_start:
         settings.append(("multiline.parser", "events"))
+    if job.processing.format in _FORMAT_PARSERS:
+        settings.append(("parser", "format"))
     if _parses_in_tail(job):
         settings.append(("parser", job.processing.chunkers[0].name))
     return settings
 
 
 def _filters(job: Job) -> Iterable[Settings]:
-    chunkers = job.processing.chunkers
+    chunkers = sorted(job.processing.chunkers, key=lambda chunker: -chunker.share)  # it tries them in turn
     if chunkers and not _parses_in_tail(job):
         keep = [("key_name", "message"), ("preserve_key", "on"), ("reserve_data", "on")]
         yield [("name", "parser"), *keep, *(("parser", chunker.name) for chunker in chunkers)]
-    if job.processing.is_json:
-        fields = [f"source_host {socket.gethostname()}"]
-        if len(chunkers) == 1:
-            fields.append(f"chunker {chunkers[0].name}")
+    fields = []
+    if job.processing.is_json and job.processing.format != "syslog":
+        fields.append(f"source_host {socket.gethostname()}")
+    if len(chunkers) == 1:
+        fields.append(f"chunker {chunkers[0].name}")
+    if fields:
         yield [("name", "record_modifier"), *(("record", field) for field in fields)]
 
 
@@ -113,4 +136,18 @@ def _output(job: Job) -> Settings:
                 # It sleeps for a second whenever this queue is full, as the default of 100,000 soon is.
                 ("rdkafka.queue.buffering.max.messages", 500_000),
             ]
+        case BulkEndpoint(host=host, server_port=port, index_prefix=prefix):
+            return [
+                ("name", "es"),
+                ("host", host),
+                ("port", port),
+                ("logstash_format", "on"),
+                ("logstash_prefix", prefix),
+                ("suppress_type_name", "on"),
+                ("generate_id", "on"),
+                ("buffer_size", "false"),  # it sends a bulk again if the reply does not fit
+            ]
+        case OutputFile(path=path) if not job.processing.is_json:
+            as_raw = [("format", "template"), ("template", "{message}")]
+            return [("name", "file"), ("path", path.parent), ("file", path.name), *as_raw]
     raise Unsupported(f"no output for {type(job.destination).__name__}")

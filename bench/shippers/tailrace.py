@@ -3,7 +3,9 @@
 import yaml
 
 from bench.destinations import Destination
+from bench.destinations.bulk import BulkEndpoint
 from bench.destinations.durable_kafka import DurableTopic
+from bench.destinations.file import OutputFile
 from bench.destinations.kafka import KafkaTopic
 from bench.errors import Unsupported
 from bench.job import Job
@@ -36,4 +38,8 @@ def _sink(job: Job, destination: Destination) -> dict[str, object]:
         case KafkaTopic(address=address, name=topic) | DurableTopic(address=address, name=topic):
             compression = job.processing.compression
             return {"type": "kafka", "brokers": [address], "topic": topic, "compression": compression}
+        case BulkEndpoint(host=host, server_port=port, index_prefix=prefix):
+            return {"type": "elasticsearch", "servers": [f"http://{host}:{port}"], "index_prefix": prefix}
+        case OutputFile(path=path):
+            return {"type": "file", "path": str(path)}
     raise Unsupported(f"no sink for {type(destination).__name__}")
