@@ -20,8 +20,8 @@ for command in (
     shipping.ship,
     shipping.run,
     checking.check,
-    checking.parse, converting.convert_config,
-   
+    checking.parse,
+    converting.convert_config,
     dead_letters.dead_letters,
 ):
     tailrace.add_command(command)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,6 +46,8 @@ def load(config_path: str, state_dir: str | None = None) -> "Config":
     import msgspec
 
     from agent.config.load import load_config
+    from agent.daemon.logs import start_logging
 
+    start_logging(logging.INFO)  # an importer may have warnings
     config = load_config(config_path)
     return msgspec.structs.replace(config, state_dir=state_dir) if state_dir else config

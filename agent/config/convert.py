@@ -167,3 +167,8 @@ def expand_environment(text: str) -> str:
         return os.environ[name]
 
     return _VARIABLE.sub(value, text)
+
+
+def verbatim(text: str) -> str:
+    """What a configuration must say to mean this text, with no ${NAME} in it read."""
+    return text.replace("${", "$${")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 import msgspec
 import yaml
 
-from agent.config.convert import field_types
+from agent.config.convert import field_types, verbatim
 from agent.config.schema import Config
 from agent.config.sections import Section
 from agent.config.values import Duration, Interval, Routes, Secret
@@ -27,11 +27,6 @@ def export_config(config: Config) -> Exported:
     writer = _Writer(config)
     data = writer.section(config, ())
     return Exported(yaml.safe_dump(data, sort_keys=False, width=1 << 30), writer.secrets)
-
-
-def verbatim(text: str) -> str:
-    """What a configuration must say to mean this text, with no ${NAME} in it read."""
-    return text.replace("${", "$${")
 
 
 class _Writer:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
+from agent.config.convert import verbatim
 from agent.config.load import build_config
 from agent.config.schema import STANDARD_STREAM, Config
 from agent.model import ConfigError
@@ -27,24 +28,19 @@ def config_from_flags(
 ) -> Config:
     sinks = dict(map(_sink, urls or [STANDARD_STREAM]))
     stream: dict[str, Any] = {key: value for key, value in stream_options.items() if value is not None}
-    stream["paths"] = [_verbatim(as_glob(path)) for path in paths]
+    stream["paths"] = [verbatim(as_glob(path)) for path in paths]
     stream["sinks"] = list(sinks)
     stream["chunkers"] = {f"regex{number}": {"regex": regex} for number, regex in enumerate(regexes, 1)}
     stream["chunkers"] |= {name: {"preset": name} for name in presets}
     if multiline is not None:
         stream["multiline"] = {"preset" if multiline in ("java", "python", "go") else "start": multiline}
-    state_dir = state_dir and _verbatim(state_dir)
+    state_dir = state_dir and verbatim(state_dir)
     return build_config({"state_dir": state_dir, "sinks": sinks, "streams": {STREAM_NAME: stream}})
 
 
 def as_glob(path: str) -> str:
     """A name that exists is that file, even if it holds characters that globs use."""
     return glob.escape(path) if os.path.lexists(path) else path
-
-
-def _verbatim(text: str) -> str:
-    """The shell has had its turn at the environment already."""
-    return text.replace("${", "$${")
 
 
 def _sink(url: str) -> tuple[str, dict[str, Any]]:
@@ -57,7 +53,7 @@ def _sink(url: str) -> tuple[str, dict[str, Any]]:
     options = dict(option.partition("=")[::2] for option in query.split("&") if option)
     servers, _, target = rest.removeprefix("//").partition("/")
     if scheme == "file" and rest:
-        return name, options | {"type": "file", "path": _verbatim(rest.removeprefix("//"))}
+        return name, options | {"type": "file", "path": verbatim(rest.removeprefix("//"))}
     if scheme == "kafka" and rest.startswith("//") and target:
         return name, options | {"type": "kafka", "brokers": servers.split(","), "topic": target}
     if scheme == "beanstalk" and rest.startswith("//") and target:
@@ -65,7 +61,7 @@ def _sink(url: str) -> tuple[str, dict[str, Any]]:
     if scheme in ("es+http", "es+https") and rest.startswith("//") and target:
         login, _, servers = servers.rpartition("@")
         options |= (
-            dict(zip(("username", "password"), map(_verbatim, map(unquote, login.split(":", 1)))))
+            dict(zip(("username", "password"), map(verbatim, map(unquote, login.split(":", 1)))))
             if login
             else {}
         )

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 from urllib.parse import unquote
 
-from agent.config.convert import Where
-from agent.config.export import verbatim
+from agent.config.convert import Where, verbatim
 
 log = logging.getLogger("tailrace")
 
