@@ -18,7 +18,7 @@ from agent.sinks.elasticsearch.indexes import Placement, place
 
 T = TypeVar("T")
 
-_NULL_TIME = b'"@timestamp":null'
+_TIME_KEY = b'"@timestamp"'
 _after_brace = itemgetter(slice(1, None))
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -64,7 +64,7 @@ def encode(config: ElasticsearchConfig, parcel: Parcel, document_type: str | Non
     offsets = _select(batch.offsets(), parcel.rows)
     placement = place(config, parcel, offsets)
 
-    index, index_columns = _slot(placement.index)
+    index, index_columns = _slot(placement.name)
     action = b'{"create":{"_index":"' + index + b'",'
     if document_type:
         action += b'"_type":' + _literal(msgspec.json.encode(document_type)) + b","
@@ -106,7 +106,7 @@ def _documents(parcel: Parcel, time: str | Sequence[str] | None) -> tuple[bytes,
     lacking = own.count(None)
     if time is None or not lacking:
         return b"%b\n", [payloads]
-    if lacking < len(payloads) or b"{}" in payloads or (b"@" in joined and _NULL_TIME in joined):
+    if lacking < len(payloads) or b"{}" in payloads or (b"@" in joined and _TIME_KEY in joined):
         times = [time] * len(payloads) if isinstance(time, str) else time
         return b"%b\n", [map(_stamp_one, payloads, own, times)]
     slot, columns = _slot(time)
@@ -116,6 +116,6 @@ def _documents(parcel: Parcel, time: str | Sequence[str] | None) -> tuple[bytes,
 def _stamp_one(payload: bytes, own: Any, time: str) -> bytes:
     if own is not None:
         return payload
-    if payload == b"{}" or _NULL_TIME in payload:  # the server refuses a key that is there twice
+    if payload == b"{}" or _TIME_KEY in payload:  # the server refuses a key that is there twice
         return msgspec.json.encode(_decode_members(payload) | {"@timestamp": time})
     return b'{"@timestamp":"%b",%b' % (time.encode(), payload[1:])

@@ -5,6 +5,7 @@ and parse every reply.
 """
 
 import logging
+import os
 import ssl
 import time
 from base64 import b64encode
@@ -88,11 +89,18 @@ async def _post(node: AiohttpHttpNode, body: bytes, timeout: float) -> Answer:
     except ConnectionTimeout:
         raise SinkError(f"no answer in {timeout:g}s") from None
     except TransportError as error:
-        cause = error.errors[0] if error.errors else error
-        raise SinkError(describe(cause.__cause__ or cause)) from None
+        raise SinkError(_root_cause(error)) from None
     if meta.status >= 500:
         raise SinkError(describe_refusal(meta.status, reply))
     return Answer(node.base_url, meta.status, reply)
+
+
+def _root_cause(error: TransportError) -> str:
+    wrapped = error.errors[0] if error.errors else error
+    cause = wrapped.__cause__ or wrapped
+    if isinstance(cause, ConnectionError) and cause.errno:  # whose own text may only give the address
+        return os.strerror(cause.errno)
+    return describe(cause)
 
 
 def _connection_key(config: ElasticsearchConfig) -> tuple[object, ...]:

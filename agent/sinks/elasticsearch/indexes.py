@@ -32,7 +32,7 @@ _LOGCHUNK_DATES = {
 class Placement(NamedTuple):
     """Each is one value for the whole parcel, or else one for each event."""
 
-    index: str | Sequence[str]
+    name: str | Sequence[str]  # of the index
     time: str | Sequence[str]  # RFC 3339
 
 

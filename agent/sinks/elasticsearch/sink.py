@@ -78,7 +78,7 @@ class ElasticsearchSink(Sink):
         failed: dict[tuple[int, Verdict, str], list[int]] = {}
         for position, item in failed_items(reply, starts[-1]):
             which = bisect_right(starts, position) - 1
-            piece, index, row = pieces[which], placements[which].index, position - starts[which]
+            piece, index, row = pieces[which], placements[which].name, position - starts[which]
             index = index if isinstance(index, str) else index[row]
             verdict = item.verdict(index == current_index(self._config, piece.parcel.batch))
             failed.setdefault((piece.number, verdict, f"{index}: {item.reason}"), []).append(
