@@ -46,7 +46,8 @@ class Kafka(Destination):
 
     @contextmanager
     def refusing(self, daemon):
-        self._cluster.inject_errors(0, *[KafkaError.TOPIC_AUTHORIZATION_FAILED] * 3)
+        # More refusals than the sink waits out in silence.
+        self._cluster.inject_errors(0, *[KafkaError.NOT_ENOUGH_REPLICAS] * 6)
         yield
 
 

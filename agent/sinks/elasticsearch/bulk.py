@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import accumulate
-from operator import itemgetter
+from itertools import accumulate, repeat
+from operator import contains, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -18,6 +18,7 @@ from agent.sinks.elasticsearch.indexes import Placement, place
 
 T = TypeVar("T")
 
+_QUOTE = ord('"')
 _TIME_KEY = b'"@timestamp"'
 _after_brace = itemgetter(slice(1, None))
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -106,7 +107,8 @@ def _documents(parcel: Parcel, time: str | Sequence[str] | None) -> tuple[bytes,
     lacking = own.count(None)
     if time is None or not lacking:
         return b"%b\n", [payloads]
-    if lacking < len(payloads) or b"{}" in payloads or (b"@" in joined and _TIME_KEY in joined):
+    none_is_empty = all(map(contains, payloads, repeat(_QUOTE)))
+    if lacking < len(payloads) or not none_is_empty or (b"@" in joined and _TIME_KEY in joined):
         times = [time] * len(payloads) if isinstance(time, str) else time
         return b"%b\n", [map(_stamp_one, payloads, own, times)]
     slot, columns = _slot(time)
@@ -116,6 +118,6 @@ def _documents(parcel: Parcel, time: str | Sequence[str] | None) -> tuple[bytes,
 def _stamp_one(payload: bytes, own: Any, time: str) -> bytes:
     if own is not None:
         return payload
-    if payload == b"{}" or _TIME_KEY in payload:  # the server refuses a key that is there twice
+    if _QUOTE not in payload or _TIME_KEY in payload:  # the server refuses a key that is there twice
         return msgspec.json.encode(_decode_members(payload) | {"@timestamp": time})
     return b'{"@timestamp":"%b",%b' % (time.encode(), payload[1:])

@@ -102,6 +102,13 @@ def test_ids_differ_by_origin_offset_and_bytes():
     assert len({action["_id"] for each in parcels for action, _ in written(each)}) == 4
 
 
+@pytest.mark.parametrize("payload", [b"{ }", b'{ "@timestamp" : null }'])
+def test_white_space_does_not_hide_an_empty_event_or_time(payload):
+    events = make([{}])
+    events.payloads[0] = payload
+    assert written(events)[0][1] == {"@timestamp": "2021-01-03T12:00:00.000Z"}
+
+
 def test_a_line_end_in_a_payload_starts_no_action():
     events = make([{"a": 1}])
     events.payloads[0] = b'{"a":\n1}'
