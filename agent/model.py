@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import IO, Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class ConfigError(Exception):
@@ -60,6 +61,18 @@ class Batch(Struct):
     first_seen: Sequence[tuple[int, float]] = ()
     filtered: int = 0  # records of the span that the stream chose to leave out
     replay_for: str | None = None  # dead letters: the lane that they were meant for
+    columns: Mapping[str, list[Any]] = {}  # fields that the framing gave each record
+    # Records before each offset go by the routing with that id, which was in force when another
+    # lane passed them. All later ones go by the present routing.
+    routings: Sequence[tuple[int, str]] = ()
+
+    def only(self, rows: Sequence[int]) -> "Batch":
+        return replace(
+            self,
+            records=[self.records[row] for row in rows],
+            offsets=lambda: list(map(self.offsets().__getitem__, rows)),
+            columns={name: [column[row] for row in rows] for name, column in self.columns.items()},
+        )
 
 
 class Parcel(Struct):

@@ -94,6 +94,8 @@ class Rig:
         self.spool = Spool(str(self.state), self._limits[1])
         shared = Shared(self.store, Descriptors(self._limits[0]), self.spool, OwnFiles())
         self.stream = FileStream("app", settings, Rules("app", settings), self, shared)
+        self.stream.routings.change({"sinks": list(self.lanes)}, self.lanes)
+        self.stream.routings.keep_only(self.lanes)
         self.stream.scan(self.now)
         self.store.started()
         return self

@@ -4,7 +4,7 @@ import io
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -14,7 +14,7 @@ from agent.chunkers.chunker import Chunker, time_parser
 from agent.chunkers.chunking import Chunking
 from agent.chunkers.events import Columns, Constants, is_plain_key, overlay, with_sorted_keys
 from agent.chunkers.matching import CUT_OFF, NO_MATCH, Group
-from agent.chunkers.screening import Screen, narrowed
+from agent.chunkers.screening import Screen
 from agent.chunkers.tables import JsonParser, Parser, SyslogParser, Table, TextParser
 from agent.config.schema import StreamConfig
 from agent.config.sections import Encoding
@@ -46,6 +46,8 @@ class Processor:
     def __init__(self, name: str, config: StreamConfig, routing: Routing) -> None:
         where = f"streams.{name}"
         self.counts: Counter[str] = Counter()
+        self.lanes = routing.shapes.keys()
+        self.tap: Callable[[Batch, list[bytes]], None] | None = None  # is shown every event
         self._config = config
         self._routing = routing
         self._screen = Screen(config, where)
@@ -87,12 +89,14 @@ class Processor:
         groups = [Group(NO_MATCH, range(len(batch.records)))]
         events: list[bytes] = []
         fields: Columns = {key: [None] * len(batch.records) for shape in shapes for key in shape.fields}
-        wants_events = any(shape.encoding == "json" for shape in shapes)
+        wants_events = bool(self.tap) or any(shape.encoding == "json" for shape in shapes)
         if batch.records and (wants_events or fields or self._routing.by_chunker or self._config.beanstalk):
             table = self._parse(batch)
             if self._config.beanstalk and table.malformed:
                 return self.process(_without(batch, table.malformed), lanes)
             groups, events = self._make_events(batch, table, fields, wants_events)
+            if self.tap:
+                self.tap(batch, events)
         parcels, made = {}, {}
         for lane, rows in self._rows_by_lane(groups, batch, lanes).items():
             shape = self._routing.shapes[lane]
@@ -145,6 +149,8 @@ class Processor:
                     Constants({"chunker": chunker.name}, shared) if self._config.default_fields else shared
                 )
             for rows, captures in parts:
+                if batch.columns:
+                    captures = _over_framing(captures, batch.columns, rows)
                 for key, column in fields.items():
                     _scatter(column, rows, _field(key, table, rows, captures, constants))
                 if wants_events:
@@ -175,6 +181,15 @@ def _field(key: str, table: Table, rows: Sequence[int], captures: Columns, const
     return overlay(pick(own, rows), values) if (own := table.own(key)) else values
 
 
+def _over_framing(captures: Columns, framing: Mapping[str, list[Any]], rows: Sequence[int]) -> Columns:
+    """What the framing says of a record is a default, like the time of reading."""
+    merged = dict(captures)
+    for key, column in framing.items():
+        values = column if rows == range(len(column)) else pick(column, rows)
+        merged[key] = overlay(captures[key], values) if key in captures else values
+    return merged
+
+
 def _scatter(column: list[Any], rows: Sequence[int], values: list[Any]) -> None:
     if isinstance(rows, range):
         column[rows.start : rows.stop] = values
@@ -198,5 +213,5 @@ def _without(batch: Batch, malformed: Sequence[int]) -> Batch:
     rejects = [
         Reject(offsets[row], "it is not a JSON object", io.BytesIO(batch.records[row])) for row in malformed
     ]
-    rest = narrowed(batch, sorted(set(range(len(batch.records))).difference(malformed)))
-    return msgspec.structs.replace(rest, rejects=[*batch.rejects, *rejects], filtered=batch.filtered)
+    rest = batch.only(sorted(set(range(len(batch.records))).difference(malformed)))
+    return msgspec.structs.replace(rest, rejects=[*batch.rejects, *rejects])

@@ -45,7 +45,10 @@ class Screen:
             # By place and content, so that every lane and every re-read picks the same records.
             hashes = list(map(zlib.crc32, batch.records, batch.offsets()))
             rows = [row for row in rows if hashes[row] * _MIXER % _RANGE < threshold]
-        return batch if len(rows) == len(records) else narrowed(batch, rows)
+        if len(rows) < len(records):
+            batch = batch.only(rows)
+            batch.filtered += len(records) - len(rows)
+        return batch
 
     def _redact(self, batch: Batch, texts: list[str]) -> tuple[Batch, list[str]]:
         plain = results = list(map(without_escapes, texts)) if self._is_json else texts
@@ -70,12 +73,3 @@ class Screen:
             found = extractor.run(pick(texts, rows), rows)
             rows = sorted([*found.misses, *found.cut_off])
         return rows
-
-
-def narrowed(batch: Batch, rows: Sequence[int]) -> Batch:
-    return msgspec.structs.replace(
-        batch,
-        records=pick(batch.records, rows),
-        offsets=lambda: pick(batch.offsets(), rows),
-        filtered=batch.filtered + len(batch.records) - len(rows),
-    )

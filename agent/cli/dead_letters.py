@@ -106,7 +106,7 @@ def replay(timeout: float, **selection: Any) -> None:
     def open_source(agent: Agent) -> None:
         agent.dead_letters.lift_cap()  # those refused again only take the place of their old selves
         sources.append(ReplaySource(paths, agent.outlets, limits))
-        agent.sources += sources
+        agent.add_source(sources[0])
 
     agent = run_agent(Plan(config), Store(None), timeout, open_source)
     problems, refused = outcome(agent), agent.dead_letters.count

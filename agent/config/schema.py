@@ -5,12 +5,26 @@ from typing import Any, Literal
 from agent.config.beanstalk import BeanstalkConfig, BeanstalkSourceConfig
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.kafka import KafkaConfig
+from agent.config.kubernetes import KubernetesConfig
 from agent.config.sections import EncodedSinkSection, GiB, MiB, Section
-from agent.config.values import Charset, Duration, Fraction, Interval, Path, Rate, Regex, Routes, Size, Zone
+from agent.config.values import (
+    Charset,
+    Duration,
+    Fraction,
+    Interval,
+    Listener,
+    Path,
+    Rate,
+    Regex,
+    Routes,
+    Size,
+    Zone,
+)
 
 STANDARD_STREAM = "-"
 
-Format = Literal["text", "json", "syslog"]
+Content = Literal["text", "json", "syslog"]
+Format = Literal["text", "json", "syslog", "cri", "docker"]
 FieldType = Literal["int", "float", "bool", "str"]
 
 
@@ -78,7 +92,9 @@ class StreamConfig(Section, kw_only=True):
     paths: tuple[Path, ...] = ()
     exclude: tuple[Path, ...] = ()
     beanstalk: BeanstalkSourceConfig | None = None
+    kubernetes: KubernetesConfig | None = None
     format: Format | None = None
+    content: Content = "text"  # of the records inside cri and docker lines
     charset: Charset = "utf-8"
     start: Literal["beginning", "end"] = "beginning"
     multiline: MultilineConfig | None = None
@@ -107,12 +123,22 @@ class StreamConfig(Section, kw_only=True):
             raise ValueError("sinks is empty")
 
     @property
-    def record_format(self) -> Format:
+    def framing(self) -> Format:
         return self.format or ("json" if self.beanstalk else "text")
+
+    @property
+    def record_format(self) -> Content:
+        framing = self.framing
+        return framing if framing == "json" or framing == "syslog" else self.content
 
 
 class Config(Section, kw_only=True):
     state_dir: Path | None = "/var/lib/tailrace"
+    http: Listener | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    watch_config: bool = True
+    drain_on_stop: bool = False
     max_delay: Duration = 0.1
     rescan_interval: Interval = 5.0
     shutdown_timeout: Duration = 10.0

@@ -100,3 +100,7 @@ Fraction = Annotated[float, Parsed(_fraction)]
 Rate = Annotated[float, _positive(lambda text: float(text.removesuffix("/s")))]
 # Sinks by name, each with its overrides still unchecked. A list of names, or one, will do.
 Routes = Annotated[dict[str, dict[str, Any]], "routes"]
+# A port alone means loopback.
+Listener = Annotated[
+    str, Parsed(lambda text: address(2047).parse(re.sub(r"^:?(?=\d+$)", "127.0.0.1:", text)))
+]

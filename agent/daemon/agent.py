@@ -4,12 +4,12 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agent.bell import Bell
-from agent.config.schema import STANDARD_STREAM
+from agent.config.schema import STANDARD_STREAM, SinkConfig
 from agent.daemon.plan import Plan
 from agent.model import Source
 from agent.pipeline.lane import Lane
@@ -29,9 +29,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tailrace")
 
-COMMIT_SECONDS = 0.5
+TICK_SECONDS = 0.5  # watermarks are committed this often
 _FINISH_POLL_SECONDS = 0.004
 _CLOSE_SECONDS = 2.0
+
+Service = Callable[[], Coroutine[Any, Any, None]]
 
 
 class Agent:
@@ -40,62 +42,104 @@ class Agent:
         self.plan = plan
         self.store = store
         self.dead_letters = DeadLetters(config.state_dir, config.max_dead_letter_bytes)
-        self.lanes = {
-            key: Lane(key, make_sink(sink), self.dead_letters, self) for key, sink in plan.lanes.items()
-        }
-        self.outlets = {
-            name: StreamOutlet(
-                stream.processor,
-                {key: self.lanes[key] for key in stream.lanes},
-                stream.config.rate_limit,
-                self.wake,
-            )
-            for name, stream in plan.streams.items()
-        }
+        self.lanes: dict[str, Lane] = {}
+        self.sink_configs: dict[str, SinkConfig] = {}  # by lane
+        self.outlets: dict[str, StreamOutlet] = {}
         self.sources: list[Source] = []
+        self.shared: Shared | None = None
         self.file_streams: list[FileStream] = []
-        self.queues: list[BeanstalkSource] = []
+        self.queues: dict[str, BeanstalkSource] = {}
         self.workers: WorkerPool | None = None
-        self.on_tick: Callable[[], None] = lambda: None
+        self.services: list[Service] = []  # run beside the sources, and are cancelled at the very end
+        self.on_tick: list[Callable[[], None]] = []
+        self.started_at = time.time()
+        self.ticked_at = time.monotonic()  # the sign that the loop is alive
+        self.stopping = False
+        self._tasks: dict[object, asyncio.Task[None]] = {}  # by lane or source
+        self._group: asyncio.TaskGroup | None = None
         self._bell = Bell()
-        self._stopping = False
         self._finish_timeout: float | None = None
+        self._stop_by = float("inf")
+        for name in plan.streams:
+            self.connect(name)
+
+    def connect(self, name: str) -> None:
+        """Join a stream to its lanes as the plan has them, making those that are new."""
+        stream, files = self.plan.streams[name], self.file_stream(name)
+        routings = files.routings.change(stream.routing, stream.lanes) if files else {}
+        past = {
+            key: earlier
+            for key, routing in routings.items()
+            if (earlier := self.plan.as_routed_before(name, routing))
+        }
+        sinks = {key: sink for each in (*past.values(), stream) for key, sink in each.sinks.items()}
+        for key in sinks.keys() - self.lanes.keys():
+            self.lanes[key] = Lane(key, make_sink(sinks[key]), self.dead_letters, self)
+            self.spawn(self.lanes[key])
+        self.sink_configs |= sinks
+        self.outlets.setdefault(name, StreamOutlet(self.wake)).connect(
+            stream.processor,
+            {key: earlier.processor for key, earlier in past.items()},
+            {key: self.lanes[key] for key in sinks},
+            stream.config.rate_limit,
+        )
+        if files:
+            files.routings.keep_only(sinks)
+
+    def file_stream(self, name: str) -> FileStream | None:
+        return next((stream for stream in self.file_streams if stream.name == name), None)
 
     def open_logs(self, *, follow: bool, confirmations: Confirmations | None = None) -> None:
         """Open the streams that read files or standard input."""
         config = self.plan.config
         spool = Spool(config.state_dir, config.max_spool_bytes) if config.state_dir else None
-        shared = Shared(self.store, Descriptors(), spool, self.plan.own_files())
+        self.shared = Shared(self.store, Descriptors(), spool, self.plan.own_files())
         for name, stream in self.plan.streams.items():
             if STANDARD_STREAM in stream.config.paths:
-                self.sources.append(
+                self.add_source(
                     StdinSource(name, stream.rules, self.outlets[name], confirmations=confirmations)
                 )
-            if set(stream.config.paths) - {STANDARD_STREAM}:
-                self.file_streams.append(
-                    FileStream(name, stream.config, stream.rules, self.outlets[name], shared)
-                )
-        if self.file_streams:
-            tailer = Tailer(config, self.file_streams, follow=follow)
-            tailer.start()
-            self.sources.append(tailer)
+            self.open_files(name)
+        tailer = Tailer(config, self.file_streams, follow=follow)
+        tailer.start()
+        self.add_source(tailer)
         self.store.started()
+
+    def open_files(self, name: str) -> None:
+        stream = self.plan.streams[name]
+        if self.shared and set(stream.config.paths) - {STANDARD_STREAM}:
+            self.file_streams.append(
+                FileStream(name, stream.config, stream.rules, self.outlets[name], self.shared)
+            )
+            self.connect(name)
 
     def open_queues(self) -> None:
         """Serve the Beanstalk streams in this process."""
         for name, stream in self.plan.streams.items():
-            if stream.config.beanstalk:
+            if stream.config.beanstalk and name not in self.queues:
                 from agent.sources.beanstalk import BeanstalkSource
 
-                self.queues.append(
-                    BeanstalkSource(name, stream.config.beanstalk, stream.rules, self.outlets[name])
+                self.queues[name] = BeanstalkSource(
+                    name, stream.config.beanstalk, stream.rules, self.outlets[name]
                 )
-        self.sources += self.queues
+                self.add_source(self.queues[name])
 
     def employ(self, workers: "WorkerPool") -> None:
         """Leave the Beanstalk streams to other processes."""
         self.workers = workers
-        self.sources.append(workers)
+        self.add_source(workers)
+
+    def add_source(self, source: Source) -> None:
+        self.sources.append(source)
+        self.spawn(source)
+
+    def remove_source(self, source: Source) -> None:
+        self.sources.remove(source)
+        self._tasks.pop(source).cancel()
+
+    def spawn(self, part: Lane | Source) -> None:
+        if self._group:
+            self._tasks[part] = self._group.create_task(part.run())
 
     def wake(self) -> None:
         for source in self.sources:
@@ -108,72 +152,102 @@ class Agent:
     def finish(self, timeout: float) -> None:
         """Stop once all that is there has been stored, or after `timeout` seconds without progress."""
         self._finish_timeout = timeout
-        for queue in self.queues:
+        for queue in self.queues.values():
             queue.patience = timeout
         for source in self.sources:
             source.finish()
         self._bell.ring()
 
     def stop(self) -> None:
-        self._stopping = True
-        self._bell.ring()
+        config, is_first = self.plan.config, not self.stopping
+        self.stopping = True
+        self._stop_by = min(self._stop_by, time.monotonic() + config.shutdown_timeout)
+        if is_first and config.drain_on_stop and self._finish_timeout is None:
+            log.info("draining, for up to %gs", config.shutdown_timeout)
+            self.finish(config.shutdown_timeout)
+        else:
+            self._finish_timeout = None
+            self._bell.ring()
 
     @property
     def delivered_all(self) -> bool:
-        return all(source.exhausted() for source in self.sources) and all(
-            lane.settled for lane in self.lanes.values()
-        )
+        is_read = all(source.exhausted() for source in self.sources)
+        return is_read and all(lane.settled for lane in self.lanes.values())
 
     async def run(self) -> None:
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, self.stop)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                lanes = [tasks.create_task(lane.run()) for lane in self.lanes.values()]
-                sources = [tasks.create_task(source.run()) for source in self.sources]
+            async with asyncio.TaskGroup() as self._group:
+                parts: list[Lane | Source] = [*self.lanes.values(), *self.sources]
+                for part in parts:
+                    self.spawn(part)
+                services = [self._group.create_task(service()) for service in self.services]
                 await self._supervise()
-                for task in sources:
+                await self._shut_down()
+                for task in [*services, *self._tasks.values()]:
                     task.cancel()
-                deadline = time.monotonic() + self.plan.config.shutdown_timeout
-                await self._close_lanes(lanes, deadline)
-                deadline = max(deadline, time.monotonic() + _CLOSE_SECONDS)
-                await asyncio.gather(*(queue.close(deadline) for queue in self.queues))
-                if self.workers:
-                    await self.workers.close(deadline)
         finally:
             self.store.commit(durable=True)
-            closings = asyncio.gather(
-                *(lane.sink.close() for lane in self.lanes.values()), return_exceptions=True
-            )
-            with suppress(TimeoutError):
-                await asyncio.wait_for(closings, _CLOSE_SECONDS)
 
     async def _supervise(self) -> None:
-        commit_at = 0.0
-        while not self._stopping and not self._has_finished():
-            if time.monotonic() >= commit_at:
-                commit_at = time.monotonic() + COMMIT_SECONDS
-                self.store.commit()
-                self.on_tick()
-            await self._bell.wait(COMMIT_SECONDS if self._finish_timeout is None else _FINISH_POLL_SECONDS)
+        tick_at = 0.0
+        while not self._has_finished():
+            if time.monotonic() >= tick_at:
+                self._tick()
+                tick_at = self.ticked_at + TICK_SECONDS
+            await self._bell.wait(TICK_SECONDS if self._finish_timeout is None else _FINISH_POLL_SECONDS)
+
+    def _tick(self) -> None:
+        self.ticked_at = time.monotonic()
+        self.store.commit()
+        for call in self.on_tick:
+            call()
 
     def _has_finished(self) -> bool:
         if self._finish_timeout is None:
-            return False
+            return self.stopping
+        if time.monotonic() > self._stop_by - _CLOSE_SECONDS / 2:  # what is in flight needs a moment
+            return True
         stalled = {key for key, lane in self.lanes.items() if lane.stalled_for() > self._finish_timeout}
         # A dead sink ends the wait only once the others have had all that they can get.
-        if not all(source.exhausted(ignoring=stalled) for source in self.sources):
+        if not all(
+            source.exhausted(ignoring=stalled)
+            for source in self.sources
+            if source is not self.workers or not self.stopping
+        ):
             return False
         others = [lane for key, lane in self.lanes.items() if key not in stalled]
         for lane in others:
             lane.flush()
         return all(lane.settled for lane in others)
 
-    async def _close_lanes(self, tasks: list[asyncio.Task[None]], deadline: float) -> None:
-        for lane in self.lanes.values():
-            lane.close()
+    async def _shut_down(self) -> None:
+        self.stopping = True
+        self._tick()
+        deadline = min(self._stop_by, time.monotonic() + self.plan.config.shutdown_timeout)
+        for source in self.sources:
+            self._tasks[source].cancel()
         for stream in self.file_streams:
             stream.secure_deleted(deadline)
-        await asyncio.wait(tasks, timeout=max(0.0, deadline - time.monotonic()))
+        await self.close_lanes(list(self.lanes), deadline)
+        deadline = max(deadline, time.monotonic() + _CLOSE_SECONDS)
+        await asyncio.gather(*(queue.close(deadline) for queue in self.queues.values()))
+        if self.workers:
+            await self.workers.close(deadline)
+
+    async def close_lanes(self, keys: Collection[str], deadline: float) -> None:
+        """Let them store what they hold until `deadline`, and close their sinks."""
+        lanes = [self.lanes[key] for key in keys]
+        tasks = [self._tasks[lane] for lane in lanes]
+        for lane in lanes:
+            lane.close()
+        if tasks:
+            await asyncio.wait(tasks, timeout=max(0.0, deadline - time.monotonic()))
         for task in tasks:
             task.cancel()
+        self.store.commit()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await asyncio.gather(*tasks, return_exceptions=True)
+                await asyncio.gather(*(lane.sink.close() for lane in lanes), return_exceptions=True)

@@ -95,7 +95,7 @@ def run_agent(
                 if _wants_progress_bar(plan):
                     from agent.daemon.progress import ProgressBar
 
-                    agent.on_tick = stack.enter_context(closing(ProgressBar(agent))).update
+                    agent.on_tick.append(stack.enter_context(closing(ProgressBar(agent))).update)
             await agent.run()
         return agent
 

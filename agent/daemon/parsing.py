@@ -33,7 +33,7 @@ def parse_file(config: Config, name: str | None, path: str) -> Iterator[str]:
     Plan(config)  # what `run` would refuse is refused here too
     stream = config.streams[name]
     stream = replace(
-        stream, paths=(as_glob(path),), exclude=(), beanstalk=None, format=stream.record_format,
+        stream, paths=(as_glob(path),), exclude=(), beanstalk=None, format=stream.framing, kubernetes=None,
         start="beginning", rate_limit=None, delete_after=None, sinks={"stdout": {}},
         chunkers={key: replace(chunker, sinks=None) for key, chunker in stream.chunkers.items()},
     )  # fmt: skip

@@ -3,15 +3,27 @@
 import os
 import stat
 import sys
+from typing import Any
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.chunkers.processor import Processor, Routing, Shape
 from agent.config.convert import Where
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.lanes import resolve_lanes
-from agent.config.schema import STANDARD_STREAM, Config, FileConfig, SinkConfig, StdoutConfig, StreamConfig
+from agent.config.schema import (
+    STANDARD_STREAM,
+    ChunkerConfig,
+    Config,
+    FileConfig,
+    SinkConfig,
+    StdoutConfig,
+    StreamConfig,
+)
 from agent.config.sections import Encoding
+from agent.model import ConfigError
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
 
@@ -20,14 +32,50 @@ class StreamPlan(Struct):
     config: StreamConfig
     rules: Rules
     processor: Processor
-    lanes: list[str]
+    sinks: dict[str, SinkConfig]  # by lane
+
+    @property
+    def lanes(self) -> list[str]:
+        return list(self.sinks)
+
+    @property
+    def routing(self) -> dict[str, Any]:
+        """What decides which lane gets a record, as plain data."""
+        chunkers = self.config.chunkers
+        routes = any(chunker.sinks is not None for chunker in chunkers.values())
+        data = {"sinks": self.config.sinks, "chunkers": chunkers if routes else None}
+        routing: dict[str, Any] = msgspec.to_builtins(data, enc_hook=str)
+        return routing
 
 
 class Plan:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.lanes: dict[str, SinkConfig] = {}
         self.streams = {name: self._stream(name, stream) for name, stream in config.streams.items()}
+        self.lanes = {lane: sink for stream in self.streams.values() for lane, sink in stream.sinks.items()}
+
+    def as_routed_before(self, name: str, routing: dict[str, Any]) -> StreamPlan | None:
+        """The stream as it is now, but with an earlier `routing`, less the sinks that have gone since."""
+        stream = self.config.streams[name]
+
+        def still_there(routes: dict[str, Any] | None) -> Any:
+            return routes and {
+                sink: overrides for sink, overrides in routes.items() if sink in self.config.sinks
+            }
+
+        chunkers = {key: replace(chunker, sinks=None) for key, chunker in stream.chunkers.items()}
+        if routing["chunkers"] is not None:
+            chunkers = msgspec.convert(routing["chunkers"], dict[str, ChunkerConfig])
+        chunkers = {
+            key: replace(chunker, sinks=still_there(chunker.sinks)) for key, chunker in chunkers.items()
+        }
+        try:
+            earlier = replace(
+                stream, sinks=still_there(routing["sinks"]), chunkers=chunkers, chunker_order="config"
+            )
+            return self._stream(name, earlier)
+        except (ValueError, ConfigError):  # none of its sinks is left as it was
+            return None
 
     def _stream(self, name: str, stream: StreamConfig) -> StreamPlan:
         where = Where().at("streams").at(name)
@@ -38,8 +86,12 @@ class Plan:
             if chunker.sinks is not None
         }
         sinks = {lane: sink for route in (default, *by_chunker.values()) for lane, sink in route.items()}
-        self.lanes |= sinks
-        is_plain = stream.record_format == "text" and not stream.chunkers and not stream.fields
+        is_plain = (
+            stream.framing == stream.record_format == "text"
+            and not stream.kubernetes
+            and not stream.chunkers
+            and not stream.fields
+        )
         shapes = {lane: _shape(sink, "raw" if is_plain else "json") for lane, sink in sinks.items()}
         routing = Routing(shapes, list(default), {key: list(route) for key, route in by_chunker.items()})
         indexes_by_day = any(isinstance(sink, ElasticsearchConfig) for sink in sinks.values())
@@ -50,7 +102,7 @@ class Plan:
                 "with files it needs chunkers without sinks of their own, and no Elasticsearch"
             )
         rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day)
-        return StreamPlan(stream, rules, Processor(name, stream, routing), list(sinks))
+        return StreamPlan(stream, rules, Processor(name, stream, routing), sinks)
 
     def own_files(self) -> OwnFiles:
         sinks, state_dir = self.lanes.values(), self.config.state_dir

@@ -6,6 +6,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from agent.bell import Bell
@@ -62,11 +63,11 @@ class Lane:
 
     @property
     def hungry(self) -> bool:
-        return self._queued < self.sink.send_bytes
+        return self._queued < self.sink.send_bytes and not self._closing
 
     @property
     def has_room(self) -> bool:
-        return self._queued < self.sink.send_bytes + _SHARED_ROOM
+        return self._queued < self.sink.send_bytes + _SHARED_ROOM and not self._closing
 
     @property
     def busy(self) -> bool:
@@ -106,6 +107,18 @@ class Lane:
         self._work.ring()
         self._closed.ring()
 
+    def reopen(self, sink: Sink) -> None:
+        """After `run` has ended, make ready to run again with another sink."""
+        self.sink, self._size, self._closing = sink, SendSize(sink.send_bytes), False
+        self._backoff.reset()
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.ledger.void()
+        self._queue.clear()
+        self._queued = self._sending = 0
+        self._upstream.rewind(self.key)
+
     async def run(self) -> None:
         try:
             while not (self._closing and self.settled):
@@ -118,7 +131,9 @@ class Lane:
                     self._flushing = False
                     await self._work.wait(self.sink.store_in() if self.ledger else None)
         except _GivingUp:
-            pass
+            if self.ledger:  # what was accepted before the failure need not be repeated
+                with suppress(_GivingUp):
+                    await self._store()
 
     async def _send_some(self) -> None:
         entries: list[_Entry] = []
@@ -196,10 +211,7 @@ class Lane:
         try:
             await self._within_deadline(self.sink.store())
         except SinkError as error:
-            self.ledger.void()
-            self._queue.clear()
-            self._queued = 0
-            self._upstream.rewind(self.key)
+            self._start_over()
             await self._pause(self._subject, str(error))
         else:
             self.ledger.settle()
@@ -216,7 +228,7 @@ class Lane:
         if time.monotonic() - self._dead_letter_logged_at >= _DEAD_LETTER_LOG_SECONDS:
             self._dead_letter_logged_at = time.monotonic()
             origin, first = rejects[0]
-            where = f"{origin.path} at byte {first.offset}"
+            where = f"{origin.path} at byte {first.offset}" if origin.path else f"job {first.offset}"
             log.warning("%s: dead letter from %s: %s", self._subject, where, first.reason)
 
     async def _try_to_bury(self, rejects: list[tuple[Origin, Reject]]) -> str | None:

@@ -2,64 +2,96 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from agent.chunkers.processor import Processor
-from agent.model import Batch, Gauge, Position, Receipt
+from agent.model import Batch, Parcel, Position, Receipt
 from agent.pipeline.lane import Lane
 
 _BURSTS_PER_SECOND = 10
 
 
-class _Throttle:
-    """A lane as a rate-limited stream sees it: after a batch, not hungry until that batch's time is up."""
+class Valve:
+    """A lane as one stream sees it: shut while paused, and under a rate limit until a batch's time is up."""
 
-    def __init__(self, lane: Lane, rate: float, wake: Callable[[], None]) -> None:
-        self._lane = lane
-        self._rate = rate
-        self._wake = wake
-        self._free_at = 0.0
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
+        self.paused = False
+        self.free_at = 0.0
+
+    @property
+    def _is_open(self) -> bool:
+        return not self.paused and (not self.free_at or time.monotonic() >= self.free_at)
 
     @property
     def hungry(self) -> bool:
-        return self._lane.hungry and time.monotonic() >= self._free_at
+        return self.lane.hungry and self._is_open
 
     @property
     def has_room(self) -> bool:
-        return self._lane.has_room and time.monotonic() >= self._free_at
+        return self.lane.has_room and self._is_open
 
     def stalled_for(self) -> float:
-        return self._lane.stalled_for()
+        return self.lane.stalled_for()
 
-    def spend(self, records: int, now: float) -> None:
-        self._free_at = max(self._free_at, now - 1 / _BURSTS_PER_SECOND) + records / self._rate
-        if self._free_at > now:
-            asyncio.get_running_loop().call_later(self._free_at - now + 0.002, self._wake)
+
+class _NoReceipt:
+    """For a part of a batch that is not its last."""
+
+    def stored(self, position: Position) -> None:
+        pass
+
+
+_NO_RECEIPT = _NoReceipt()
 
 
 class StreamOutlet:
-    def __init__(
+    processor: Processor
+
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self.lanes: dict[str, Valve] = {}
+        self.most_records: int | None = None
+        self._wake = wake
+        self._past: Mapping[str, Processor] = {}
+        self._rate: float | None = None
+
+    def connect(
         self,
         processor: Processor,
+        past: Mapping[str, Processor],
         lanes: Mapping[str, Lane],
-        rate_limit: float | None,
-        wake: Callable[[], None],
+        rate: float | None,
     ) -> None:
-        self.processor = processor
-        self._lanes = lanes
-        self._throttles = (
-            {key: _Throttle(lane, rate_limit, wake) for key, lane in lanes.items()} if rate_limit else {}
-        )
-        self.lanes: Mapping[str, Gauge] = self._throttles or lanes
-        self.most_records = max(1, int(rate_limit / _BURSTS_PER_SECOND)) if rate_limit else None
+        """`past` holds the processors of earlier routings, by id."""
+        self.processor, self._past, self._rate = processor, past, rate
+        self.lanes = {key: self.lanes.get(key) or Valve(lane) for key, lane in lanes.items()}
+        self.most_records = max(1, int(rate / _BURSTS_PER_SECOND)) if rate else None
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
+        parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
+        for part, processor in parts:
+            parcels = processor.process(part, [key for key in receipts if key in processor.lanes])
+            for key, receipt in receipts.items():
+                parcel, valve = parcels.get(key) or Parcel(part, (), [], 0), self.lanes[key]
+                valve.lane.put(parcel, receipt if part is parts[-1][0] else _NO_RECEIPT, position)
+                if self._rate:
+                    self._spend(valve, len(parcel.batch.records) / self._rate)
+
+    def _by_routing(self, batch: Batch) -> Iterator[tuple[Batch, Processor]]:
+        offsets, start = batch.offsets(), 0
+        for until, key in [*batch.routings, (batch.end + 1, "")]:
+            part = batch.only([row for row, offset in enumerate(offsets) if start <= offset < until])
+            part.rejects = [reject for reject in batch.rejects if start <= reject.offset < until]
+            if part.records or part.rejects or not key:
+                yield part, self._past.get(key, self.processor)
+            start = until
+
+    def _spend(self, valve: Valve, seconds: float) -> None:
         now = time.monotonic()
-        for key, parcel in self.processor.process(batch, receipts).items():
-            self._lanes[key].put(parcel, receipts[key], position)
-            if self._throttles:
-                self._throttles[key].spend(len(parcel.batch.records), now)
+        valve.free_at = max(valve.free_at, now - 1 / _BURSTS_PER_SECOND) + seconds
+        if valve.free_at > now:
+            asyncio.get_running_loop().call_later(valve.free_at - now + 0.002, self._wake)
 
     def flush(self) -> None:
-        for lane in self._lanes.values():
-            lane.flush()
+        for valve in self.lanes.values():
+            valve.lane.flush()

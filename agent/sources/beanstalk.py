@@ -17,7 +17,7 @@ from agent.formats.charsets import charset_in_use
 from agent.model import Batch, Origin, Outlet, Position
 from agent.sources import beanstalk_jobs
 from agent.sources.beanstalk_jobs import Jobs
-from agent.sources.cutter import Cutter
+from agent.sources.cutter import reject_oversize
 from agent.sources.rules import Rules
 from agent.trouble import Troubles, describe
 
@@ -61,7 +61,7 @@ class BeanstalkSource:
         self._stream = stream
         self._config = config
         self._charset = charset_in_use(rules.charset, None)
-        self._reject_oversize = Cutter(rules, Position())._reject_oversize
+        self._max_record_bytes = rules.max_record_bytes
         self._outlet = outlet
         self._subject = f"stream {stream}: beanstalk {config.server}"
         self._idle: list[Connection] = []
@@ -121,7 +121,7 @@ class BeanstalkSource:
         self._bytes_read += sum(map(len, records)) + len(records)
         origin = Origin(self._stream, identity, "")
         batch = Batch(origin, start, self._bytes_read, records, jobs.ids.copy, time.time())
-        self._reject_oversize(batch)
+        reject_oversize(batch, self._max_record_bytes)
         return batch
 
     async def _keep(self, hold: _Hold, ids: list[int], connection: Connection) -> None:

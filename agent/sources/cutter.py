@@ -107,7 +107,7 @@ class Cutter:
             return None
         batch = self._advance(content, frames, start, sent)
         if len(data) * 3 > self._rules.max_record_bytes:  # transcoding makes a byte three at most
-            self._reject_oversize(batch)
+            reject_oversize(batch, self._rules.max_record_bytes)
         return batch
 
     def _ending(self, content: Content, end: int, now: float, finishing: bool, framer: Framer) -> Ending:
@@ -137,19 +137,6 @@ class Cutter:
         self.position = Position(start + frames.consumed, sent)
         return batch
 
-    def _reject_oversize(self, batch: Batch) -> None:
-        limit = self._rules.max_record_bytes
-        if max(map(len, batch.records), default=0) > limit:
-            located = list(zip(batch.offsets(), batch.records))
-            large = [(offset, record) for offset, record in located if len(record) > limit]
-            batch.rejects = [self._too_large(at, len(record), io.BytesIO(record)) for at, record in large]
-            batch.records = [record for _, record in located if len(record) <= limit]
-            batch.offsets = [offset for offset, record in located if len(record) <= limit].copy
-
-    def _too_large(self, offset: int, size: int, body: IO[bytes]) -> Reject:
-        limit = show_size(self._rules.max_record_bytes)
-        return Reject(offset, f"a record of {size} bytes is over max_record_bytes ({limit})", body)
-
     def _copy_oversize(self, content: Content, now: float, finishing: bool) -> Batch | None:
         """Move a record that no read can hold into a scratch file, until its end shows."""
         oversize, start = self._oversize, self.position.offset
@@ -178,8 +165,25 @@ class Cutter:
             frames.starts = ([0] * len(frames.records)).copy
         batch = self._advance(content, frames, start, end)
         if not frames.records:
-            batch.rejects = [self._too_large(start, size, oversize.body)]
+            batch.rejects = [_too_large(start, size, oversize.body, self._rules.max_record_bytes)]
         return batch
+
+
+def reject_oversize(batch: Batch, limit: int) -> None:
+    if max(map(len, batch.records), default=0) > limit:
+        located = list(enumerate(zip(batch.offsets(), batch.records)))
+        large = [(offset, record) for _, (offset, record) in located if len(record) > limit]
+        batch.rejects = [
+            *batch.rejects,
+            *(_too_large(at, len(body), io.BytesIO(body), limit) for at, body in large),
+        ]
+        kept = batch.only([row for row, (_, record) in located if len(record) <= limit])
+        batch.records, batch.columns = kept.records, kept.columns
+        batch.offsets = [offset for _, (offset, record) in located if len(record) <= limit].copy
+
+
+def _too_large(offset: int, size: int, body: IO[bytes], limit: int) -> Reject:
+    return Reject(offset, f"a record of {size} bytes is over max_record_bytes ({show_size(limit)})", body)
 
 
 class _Oversize:

@@ -1,5 +1,7 @@
 """What is remembered about a file. These are the rows of the watermark database, format version 1."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from agent.model import Position
@@ -39,6 +41,8 @@ class FileRecord(Struct, omit_defaults=True):
     missing_since: float | None = None
     lost_from: int | None = None  # its bytes from here on have been reported as lost
     first_seen: list[tuple[int, float]] = []  # see Batch
+    routings: list[tuple[int, str]] = []  # see Batch
+    fields: dict[str, Any] = {}  # of its pod, kept so that they outlast it
 
 
 class Running(Struct):
@@ -52,3 +56,11 @@ class StreamRecord(Struct):
     name: str
     paths: tuple[str, ...]
     exclude: tuple[str, ...]
+
+
+class RoutingRecord(Struct):
+    """A stream's routings by id: the present one, and each that some file's slower lanes still need."""
+
+    stream: str
+    present: str
+    routings: dict[str, dict[str, Any]]

@@ -47,7 +47,6 @@ class Store:
         self.directory = directory
         self.troubles = Troubles()
         self._changed: dict[tuple[str, str], Any] = {}
-        self._rows: list[tuple[str, bytes]] = []
         self._database: sqlite3.Connection | None = None
         if directory is None:
             return
@@ -62,14 +61,13 @@ class Store:
         if not os.path.exists(path):
             _create(path, [])
         try:
-            self._rows = read_rows(path)
+            read_rows(path)
         except _Damaged as damage:
             aside = f"{path}.damaged-{int(time.time())}"
             log.error("%s is damaged (%s); kept as %s, and every file is read again", path, damage, aside)
             with suppress(FileExistsError):
                 os.link(path, aside)  # not a rename: a crash now must not look like a first start
             _create(path, [_row("_Recovery", "", _Recovery(time.time()))])
-            self._rows = read_rows(path)
         self._database = sqlite3.connect(path)
         self._database.execute("PRAGMA cache_size = -512")
 
@@ -78,12 +76,14 @@ class Store:
         return any(self.load(_Recovery))
 
     def load(self, kind: type[T]) -> Iterator[T]:
-        """The records that were there at the start."""
-        return decode_rows(self._rows, kind)
+        if not self._database:
+            return iter(())
+        self.commit()
+        rows = self._database.execute("SELECT kind, body FROM records WHERE kind = ?", [kind.__name__])
+        return decode_rows(rows.fetchall(), kind)
 
     def started(self) -> None:
         """Every stream has made its first scan. What they found must outlive even a damaged journal."""
-        self._rows = []
         self.delete(_Recovery, "")
         if self.commit(durable=True) and self._database:
             with suppress(sqlite3.Error):

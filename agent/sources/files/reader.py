@@ -38,6 +38,9 @@ class Reader:
         cursor.unread = True
         self._pending.setdefault(cursor.lane, {})[cursor.file.record.log] = None
 
+    def keep_only(self, lanes: Collection[str]) -> None:
+        self._pending = {lane: logs for lane, logs in self._pending.items() if lane in lanes}
+
     def exhausted(self, ignoring: Collection[str] = ()) -> bool:
         return not any(logs for lane, logs in self._pending.items() if lane not in ignoring)
 
@@ -109,7 +112,7 @@ class Reader:
         for member in group if cutter.at_end else ():
             member.archive = None
         if batch:
-            batch.first_seen = file.record.first_seen
+            batch.first_seen, batch.routings = file.record.first_seen, file.record.routings
             self._roster.commit_before_sending()
             self.outlet.deliver(batch, cutter.position, {member.lane: member for member in group})
             return batch.end - batch.start
@@ -142,5 +145,5 @@ class Reader:
                 self.next_due = min(self.next_due, due)
                 continue
             self._holding.remove(cursor)
-            if due is not None and cursor.lane in self.outlet.lanes:
+            if due is not None and cursor.file.cursors.get(cursor.lane) is cursor:
                 self.queue(cursor)

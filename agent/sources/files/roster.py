@@ -73,10 +73,8 @@ class Roster:
             self.store.commit(durable=True)
 
     def add(self, record: FileRecord) -> TrackedFile:
-        if not record.skipped:
-            # A lane that is new to a file starts where the furthest one is: nothing is rewound for it.
-            furthest = max(record.marks.values(), default=Position())
-            record.marks = {lane: record.marks.get(lane, furthest) for lane in self.lanes}
+        if not record.skipped and not record.marks:
+            record.marks = dict.fromkeys(self.lanes, Position())
         file = TrackedFile(record, self)
         self._last_order = max(self._last_order, record.order)
         self.place(file)

@@ -38,7 +38,7 @@ class Spool:
         self.used = 0
         self._directory = os.path.join(state_dir, DIRECTORY_NAME)
         self._max_bytes = max_bytes
-        self._found = list(self._load())
+        self._found = {kept.path: (record, kept) for record, kept in self._load()}
 
     def _load(self) -> Iterator[tuple[FileRecord, Spooled]]:
         os.makedirs(self._directory, mode=0o700, exist_ok=True)
@@ -59,12 +59,8 @@ class Spool:
             yield record, spooled
 
     def found(self, stream: str) -> list[tuple[FileRecord, Spooled]]:
-        """What an earlier run left for this stream, and is still there."""
-        return [
-            (record, kept)
-            for record, kept in self._found
-            if record.stream == stream and os.path.exists(kept.path)
-        ]
+        """What is kept for this stream."""
+        return [(record, kept) for record, kept in self._found.values() if record.stream == stream]
 
     def room(self) -> int:
         return min(self._max_bytes - self.used, spare_bytes(self._directory))
@@ -83,7 +79,9 @@ class Spool:
             os.fsync(file.fileno())
         os.rename(file.name, path)
         sync_directory(self._directory)
-        return Spooled(path, length, start, start)
+        spooled = Spooled(path, length, start, start)
+        self._found[path] = record, spooled
+        return spooled
 
     def extend(self, spooled: Spooled, source: int, end: int) -> bool:
         """Copy some more of descriptor `source`, up to `end`. False if nothing could be copied."""
@@ -102,4 +100,5 @@ class Spool:
     def remove(self, spooled: Spooled) -> None:
         with suppress(FileNotFoundError):
             os.unlink(spooled.path)
+        self._found.pop(spooled.path, None)
         self.used -= spooled.end - spooled.start

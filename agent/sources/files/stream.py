@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agent.config.schema import STANDARD_STREAM, StreamConfig
 from agent.model import Outlet
+from agent.sources.cutter import Cutter
 from agent.sources.files import deletion
 from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.discovery import OwnFiles, Survey
@@ -15,6 +16,7 @@ from agent.sources.files.globs import Selection, absolute
 from agent.sources.files.reader import Reader
 from agent.sources.files.roster import DAY, Roster
 from agent.sources.files.rotation import Reconciliation
+from agent.sources.files.routings import Routings
 from agent.sources.files.spool import Spool
 from agent.sources.files.tracked import Changed, TrackedFile
 from agent.sources.rules import Rules
@@ -41,8 +43,8 @@ class FileStream:
     def __init__(self, name: str, config: StreamConfig, rules: Rules, outlet: Outlet, shared: Shared) -> None:
         self.name = name
         self.config = config
-        self.selection = Selection([path for path in config.paths if path != STANDARD_STREAM], config.exclude)
-        self.roster = Roster(name, outlet.lanes, rules, shared.store, shared.descriptors, shared.spool)
+        self.selection = _selection(config)
+        self.roster = Roster(name, (), rules, shared.store, shared.descriptors, shared.spool)
         self.reader = Reader(outlet, self.roster, self.want_scan)
         self.troubles = Troubles()
         self.passed_over: dict[str, str] = {}
@@ -53,6 +55,7 @@ class FileStream:
         self._deleted: list[TrackedFile] = []
         self._upkeep = Troubles()
         self._resume()
+        self.routings = Routings(self.roster, self.reader)
 
     def _resume(self) -> None:
         store, spool = self._shared.store, self._shared.spool
@@ -86,6 +89,24 @@ class FileStream:
                     self.roster.lose_after(file, kept.end, "deleted")
                     record.size = max(record.size, kept.end)
                 self.reader.touch(file)
+
+    def reconfigure(self, config: StreamConfig, rules: Rules) -> None:
+        """Files stay open and every lane keeps its place."""
+        self.config, self.selection, self.roster.rules = config, _selection(config), rules
+        self.release(keeping=self.selection)
+        for file in self.roster:
+            for cursor in file.cursors.values():
+                cursor.cutter = Cutter(rules, cursor.cutter.position)
+            self.reader.touch_if_behind(file)
+        self.want_scan()
+
+    def release(self, keeping: Selection | None = None) -> None:
+        """Stop following files. Their watermarks stay, should they be configured again."""
+        for file in self.roster:
+            if not keeping or not keeping.takes(file.record.name):
+                self.roster.displace(file)
+                file.close()
+                self._deleted = [other for other in self._deleted if other is not file]
 
     def want_scan(self) -> None:
         self.wants_scan = True
@@ -141,6 +162,8 @@ class FileStream:
         self._scan_allowed_at = now + min(1.0, (time.thread_time() - began) / _SCAN_SHARE)
 
     def _after_scan(self, file: TrackedFile) -> None:
+        if file.record.routings:
+            self.routings.retire(file)
         for cursor in file.cursors.values():
             if cursor.unread:  # it may have been waiting for an older generation to be found
                 self.reader.queue(cursor)
@@ -213,3 +236,7 @@ class FileStream:
                 file, self.roster, self.reader.outlet.lanes, self._upkeep
             ):
                 pass
+
+
+def _selection(config: StreamConfig) -> Selection:
+    return Selection([path for path in config.paths if path != STANDARD_STREAM], config.exclude)

@@ -75,7 +75,7 @@ class Tailer:
             await self._bell.wait((min(wake_at, self._pacer.resume_at) if is_pacing else wake_at) - now)
 
     def wake(self) -> None:
-        if any(stream.reader.has_work for stream in self.streams):
+        if any(stream.reader.has_work or stream.wants_scan for stream in self.streams):
             self._bell.ring()
 
     def rewind(self, lane: str) -> None:
@@ -86,6 +86,8 @@ class Tailer:
     def finish(self) -> None:
         for stream in self.streams:
             stream.finish()
+            if self._follow:
+                stream.want_scan()
         self._bell.ring()
 
     def exhausted(self, ignoring: Collection[str] = ()) -> bool:
