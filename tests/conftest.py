@@ -4,6 +4,7 @@ import pytest
 from hypothesis import Phase, settings
 
 from tests.installation import SHARED_DATA, Site
+from tests.servers.beanstalkd import Beanstalkd
 from tests.servers.kafka import Kafka, MockCluster, NoidaKafka
 from tests.servers.opensearch import OpenSearch
 from tests.servers.programs import reserve_port
@@ -63,6 +64,12 @@ def opensearch(shared_opensearch):
     """One server for all tests of a worker, since it is slow to start. A test may leave it stopped."""
     shared_opensearch.start()
     return shared_opensearch
+
+
+@pytest.fixture
+def beanstalkd():
+    with Beanstalkd() as server:
+        yield server
 
 
 @pytest.fixture

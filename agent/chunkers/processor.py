@@ -46,8 +46,8 @@ class Processor:
     def __init__(self, name: str, config: StreamConfig, routing: Routing) -> None:
         where = f"streams.{name}"
         self.counts: Counter[str] = Counter()
-        self.lanes = routing.shapes.keys()
-        self.tap: Callable[[Batch, list[bytes]], None] | None = None  # is shown every event
+        self.shapes = routing.shapes
+        self.taps: list[Callable[[Batch, list[bytes]], None]] = []  # each is shown every event
         self._config = config
         self._routing = routing
         self._screen = Screen(config, where)
@@ -89,14 +89,14 @@ class Processor:
         groups = [Group(NO_MATCH, range(len(batch.records)))]
         events: list[bytes] = []
         fields: Columns = {key: [None] * len(batch.records) for shape in shapes for key in shape.fields}
-        wants_events = bool(self.tap) or any(shape.encoding == "json" for shape in shapes)
+        wants_events = bool(self.taps) or any(shape.encoding == "json" for shape in shapes)
         if batch.records and (wants_events or fields or self._routing.by_chunker or self._config.beanstalk):
             table = self._parse(batch)
             if self._config.beanstalk and table.malformed:
                 return self.process(_without(batch, table.malformed), lanes)
             groups, events = self._make_events(batch, table, fields, wants_events)
-            if self.tap:
-                self.tap(batch, events)
+            for tap in self.taps:
+                tap(batch, events)
         parcels, made = {}, {}
         for lane, rows in self._rows_by_lane(groups, batch, lanes).items():
             shape = self._routing.shapes[lane]

@@ -48,6 +48,14 @@ def load(config_path: str, state_dir: str | None = None) -> "Config":
     from agent.config.load import load_config
     from agent.daemon.logs import start_logging
 
-    start_logging(logging.INFO)  # an importer may have warnings
+    if not logging.getLogger("tailrace").handlers:
+        start_logging(logging.INFO)  # an importer may have warnings
     config = load_config(config_path)
     return msgspec.structs.replace(config, state_dir=state_dir) if state_dir else config
+
+
+def find_state_dir(config_path: str, state_dir: str | None) -> str | None:
+    """Reads no more than it must, so that an agent can be reached while its configuration is broken."""
+    from agent.config.load import configured_state_dir
+
+    return state_dir or configured_state_dir(config_path)

@@ -81,8 +81,11 @@ def ship(
 @state_dir_option
 @timeout_option
 def run(config_path: str, workers: int | None, once: bool, state_dir: str | None, timeout: float) -> None:
-    """Run the daemon."""
+    """Run the daemon. It reloads on SIGHUP, and when its configuration or certificates change."""
     from agent.daemon.launch import launch
+    from agent.daemon.plan import ConfigSource
 
-    config = load(config_path, state_dir)
-    launch(config, timeout=timeout if once else None, log_level=logging.INFO, workers=workers or 0)
+    source = ConfigSource(config_path, lambda: load(config_path, state_dir))
+    config = source.load()
+    level = logging.getLevelNamesMapping()[config.log_level.upper()]
+    launch(config, timeout=timeout if once else None, log_level=level, workers=workers or 0, source=source)

@@ -18,6 +18,12 @@ def load_config(path: str) -> Config:
     return build_config(_read(path), path)
 
 
+def configured_state_dir(path: str) -> str | None:
+    return convert(
+        Config, {key: value for key, value in _read(path).items() if key == "state_dir"}, Where(path)
+    ).state_dir
+
+
 def _read(path: str) -> dict[str, Any]:
     """Each importer takes one test here, and gives data in our own form."""
     data = _top_level(path)

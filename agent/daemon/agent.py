@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-import signal
 import time
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agent.bell import Bell
-from agent.config.schema import STANDARD_STREAM, SinkConfig
+from agent.config.schema import STANDARD_STREAM, Config, SinkConfig
 from agent.daemon.plan import Plan
 from agent.model import Source
 from agent.pipeline.lane import Lane
@@ -50,6 +49,7 @@ class Agent:
         self.file_streams: list[FileStream] = []
         self.queues: dict[str, BeanstalkSource] = {}
         self.workers: WorkerPool | None = None
+        self.hire: Callable[[Config], WorkerPool] | None = None  # set if workers serve the queues
         self.services: list[Service] = []  # run beside the sources, and are cancelled at the very end
         self.on_tick: list[Callable[[], None]] = []
         self.started_at = time.time()
@@ -114,7 +114,12 @@ class Agent:
             self.connect(name)
 
     def open_queues(self) -> None:
-        """Serve the Beanstalk streams in this process."""
+        """Serve the Beanstalk streams that nothing serves yet."""
+        if self.hire:
+            if not self.workers and (queues := self.plan.queues_only()).streams:
+                self.workers = self.hire(queues)
+                self.add_source(self.workers)
+            return
         for name, stream in self.plan.streams.items():
             if stream.config.beanstalk and name not in self.queues:
                 from agent.sources.beanstalk import BeanstalkSource
@@ -124,11 +129,6 @@ class Agent:
                 )
                 self.add_source(self.queues[name])
 
-    def employ(self, workers: "WorkerPool") -> None:
-        """Leave the Beanstalk streams to other processes."""
-        self.workers = workers
-        self.add_source(workers)
-
     def add_source(self, source: Source) -> None:
         self.sources.append(source)
         self.spawn(source)
@@ -136,6 +136,9 @@ class Agent:
     def remove_source(self, source: Source) -> None:
         self.sources.remove(source)
         self._tasks.pop(source).cancel()
+
+    def remove_lane(self, key: str) -> None:
+        del self._tasks[self.lanes.pop(key)], self.sink_configs[key]
 
     def spawn(self, part: Lane | Source) -> None:
         if self._group:
@@ -170,13 +173,15 @@ class Agent:
             self._bell.ring()
 
     @property
+    def is_draining(self) -> bool:
+        return self._finish_timeout is not None
+
+    @property
     def delivered_all(self) -> bool:
         is_read = all(source.exhausted() for source in self.sources)
         return is_read and all(lane.settled for lane in self.lanes.values())
 
     async def run(self) -> None:
-        for number in signal.SIGTERM, signal.SIGINT:
-            asyncio.get_running_loop().add_signal_handler(number, self.stop)
         try:
             async with asyncio.TaskGroup() as self._group:
                 parts: list[Lane | Source] = [*self.lanes.values(), *self.sources]
@@ -223,7 +228,7 @@ class Agent:
         return all(lane.settled for lane in others)
 
     async def _shut_down(self) -> None:
-        self.stopping = True
+        self.stopping, self._finish_timeout = True, None
         self._tick()
         deadline = min(self._stop_by, time.monotonic() + self.plan.config.shutdown_timeout)
         for source in self.sources:

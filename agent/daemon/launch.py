@@ -1,17 +1,17 @@
 """Run an agent in this process, and turn how it ended into an exit status."""
 
+import asyncio
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-
-from msgspec.structs import replace
 
 from agent import __version__
 from agent.config.schema import STANDARD_STREAM, Config, StdoutConfig
 from agent.daemon.agent import Agent
 from agent.daemon.logs import start_logging
-from agent.daemon.plan import Plan
+from agent.daemon.plan import ConfigSource, Plan
 from agent.daemon.process import run_loop
 from agent.model import RunError
 from agent.sources.files.discovery import OwnFiles, Survey
@@ -39,28 +39,33 @@ def require_files(config: Config) -> None:
 
 
 def launch(
-    config: Config, *, timeout: float | None, log_level: int, workers: int = 0, confirm: bool = False
+    config: Config,
+    *,
+    timeout: float | None,
+    log_level: int,
+    workers: int = 0,
+    confirm: bool = False,
+    source: ConfigSource | None = None,
 ) -> None:
     """With a `timeout`, ship what is there; without, run until a signal."""
-    start_logging(log_level)
+    start_logging(log_level, config.log_format)
     plan = Plan(config)
-    queues = {name: stream for name, stream in config.streams.items() if stream.beanstalk}
-    if workers and not queues:
+    if workers and not plan.queues_only().streams:
         log.warning("-w has no effect: workers serve Beanstalk streams, and there are none")
 
     def open_sources(agent: Agent) -> None:
         confirmations = Confirmations() if confirm else None
         agent.open_logs(follow=timeout is None, confirmations=confirmations)
-        if workers and queues:
+        if workers:
             from agent.daemon.workers import Orders, WorkerPool
 
-            agent.employ(WorkerPool(workers, Orders(replace(config, streams=queues), timeout, log_level)))
-        else:
-            agent.open_queues()
+            agent.hire = lambda config: WorkerPool(workers, Orders(config, timeout, log_level))
+        agent.open_queues()
 
     with closing(Store(config.state_dir)) as store:
-        agent = run_agent(plan, store, timeout, open_sources)
-    if problems := shortcomings(agent, is_one_pass=timeout is not None):
+        agent = run_agent(plan, store, timeout, open_sources, source)
+    is_pass = timeout is not None or agent.plan.config.drain_on_stop
+    if problems := shortcomings(agent, is_one_pass=is_pass):
         raise RunError("\n".join(problems))
 
 
@@ -77,26 +82,36 @@ def shortcomings(agent: Agent, *, is_one_pass: bool) -> list[str]:
 
 
 def run_agent(
-    plan: Plan, store: Store, timeout: float | None, open_sources: Callable[[Agent], None]
+    plan: Plan,
+    store: Store,
+    timeout: float | None,
+    open_sources: Callable[[Agent], None],
+    source: ConfigSource | None = None,
 ) -> Agent:
+    async def serve(agent: Agent) -> None:
+        from agent.daemon.service import attach_services
+
+        notifier = await attach_services(agent, source)
+        open_sources(agent)
+        log.info("version %s started: %d streams, %d lanes", __version__, len(plan.streams), len(plan.lanes))
+        notifier.ready()
+        await agent.run()
+
+    async def pass_once(agent: Agent, timeout: float) -> None:
+        open_sources(agent)
+        agent.finish(timeout)
+        with ExitStack() as stack:
+            if _wants_progress_bar(plan):
+                from agent.daemon.progress import ProgressBar
+
+                agent.on_tick.append(stack.enter_context(closing(ProgressBar(agent))).update)
+            await agent.run()
+
     async def main() -> Agent:
         agent = Agent(plan, store)
-        open_sources(agent)
-        with ExitStack() as stack:
-            if timeout is None:
-                log.info(
-                    "version %s started: %d streams, %d lanes",
-                    __version__,
-                    len(plan.streams),
-                    len(plan.lanes),
-                )
-            else:
-                agent.finish(timeout)
-                if _wants_progress_bar(plan):
-                    from agent.daemon.progress import ProgressBar
-
-                    agent.on_tick.append(stack.enter_context(closing(ProgressBar(agent))).update)
-            await agent.run()
+        for number in signal.SIGTERM, signal.SIGINT:
+            asyncio.get_running_loop().add_signal_handler(number, agent.stop)
+        await (serve(agent) if timeout is None else pass_once(agent, timeout))
         return agent
 
     return run_loop(main())

@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -28,6 +29,11 @@ from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
 
 
+class ConfigSource(Struct):
+    path: str
+    load: Callable[[], Config]
+
+
 class StreamPlan(Struct):
     config: StreamConfig
     rules: Rules
@@ -37,6 +43,15 @@ class StreamPlan(Struct):
     @property
     def lanes(self) -> list[str]:
         return list(self.sinks)
+
+    def is_like(self, other: "StreamPlan | None") -> bool:
+        """Whether its processor and rules would do for the other too. A sink's address does not matter."""
+        if not other or (self.config, list(self.config.chunkers)) != (
+            other.config,
+            list(other.config.chunkers),
+        ):
+            return False
+        return self.processor.shapes == other.processor.shapes
 
     @property
     def routing(self) -> dict[str, Any]:
@@ -103,6 +118,18 @@ class Plan:
             )
         rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day)
         return StreamPlan(stream, rules, Processor(name, stream, routing), sinks)
+
+    def queues_only(self) -> Config:
+        """What workers are given."""
+        return replace(
+            self.config,
+            streams={name: stream for name, stream in self.config.streams.items() if stream.beanstalk},
+        )
+
+    def queue_sinks(self) -> dict[str, tuple[StreamConfig, dict[str, SinkConfig]]]:
+        return {
+            name: (self.streams[name].config, self.streams[name].sinks) for name in self.queues_only().streams
+        }
 
     def own_files(self) -> OwnFiles:
         sinks, state_dir = self.lanes.values(), self.config.state_dir

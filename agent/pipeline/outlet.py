@@ -70,7 +70,7 @@ class StreamOutlet:
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
         for part, processor in parts:
-            parcels = processor.process(part, [key for key in receipts if key in processor.lanes])
+            parcels = processor.process(part, [key for key in receipts if key in processor.shapes])
             for key, receipt in receipts.items():
                 parcel, valve = parcels.get(key) or Parcel(part, (), [], 0), self.lanes[key]
                 valve.lane.put(parcel, receipt if part is parts[-1][0] else _NO_RECEIPT, position)

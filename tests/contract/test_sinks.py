@@ -67,12 +67,9 @@ def test_an_oversize_record_is_a_dead_letter_and_its_neighbours_ship(site, desti
     assert [letter["offset"] for letter in site.dead_letters()] == [offset]
 
 
-def test_a_shutdown_while_down_is_clean_and_the_next_run_delivers(site, destination):
-    append(site.log, FIRST)
-    site.once()
+def test_a_shutdown_while_down_is_clean_and_the_next_run_delivers(site, destination, daemon):
     destination.down()
     append(site.log, SECOND)
-    daemon = site.start()
     daemon.wait_for_log("error: sink out")
     daemon.stop()
     destination.up()
