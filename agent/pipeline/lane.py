@@ -4,14 +4,15 @@ import asyncio
 import io
 import logging
 import time
-from collections import deque
+from bisect import bisect_left
+from collections import Counter, deque
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from agent.bell import Bell
 from agent.model import Failure, Origin, Parcel, Position, Receipt, Reject, Sink, SinkError, Verdict
-from agent.pipeline.ledger import Ledger
+from agent.pipeline.ledger import Ledger, record_bytes
 from agent.pipeline.retry import Backoff, SendSize, take
 from agent.state.dead_letters import DeadLetters
 from agent.trouble import Troubles, describe
@@ -23,6 +24,7 @@ T = TypeVar("T")
 _RECORD_OVERHEAD, _PARCEL_OVERHEAD = 48, 600  # what Python spends on each, in bytes
 _SHARED_ROOM = 2 << 20  # how far a lane may trail before it gives up sharing reads
 _DEAD_LETTER_LOG_SECONDS = 10.0
+SEND_BUCKETS = 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0  # seconds
 
 
 class Upstream(Protocol):
@@ -48,6 +50,11 @@ class Lane:
         self.ledger = Ledger()
         self.troubles = Troubles()
         self.progressed_at = time.monotonic()
+        self.errors = 0
+        self.sends = [0] * (len(SEND_BUCKETS) + 1)  # by duration
+        self.send_seconds = 0.0
+        self._in_flight: list[_Entry] = []
+        self._refused_bytes: Counter[int] = Counter()  # by the id of a batch in flight
         self._subject = f"sink {key}"
         self._dead_letters = dead_letters
         self._upstream = upstream
@@ -79,6 +86,17 @@ class Lane:
 
     def stalled_for(self) -> float:
         return time.monotonic() - self.progressed_at if self.busy or self.troubles.causes else 0.0
+
+    def oldest_reads(self) -> dict[tuple[str, str], float]:
+        """When the first of what it holds unstored was read, by stream and origin."""
+        batches = [entry.parcel.batch for entry in (*self._in_flight, *self._queue)]
+        waiting = {(batch.origin.stream, batch.origin.id): batch.read_at for batch in reversed(batches)}
+        return waiting | self.ledger.oldest_reads
+
+    def unstored_bytes(self, stream: str) -> int:
+        batches = [entry.parcel.batch for entry in (*self._in_flight, *self._queue)]
+        waiting = sum(batch.end - batch.start for batch in batches if batch.origin.stream == stream)
+        return waiting + self.ledger.byte_counts[stream, "read"]
 
     def put(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
         batch = parcel.batch
@@ -116,6 +134,7 @@ class Lane:
     def _start_over(self) -> None:
         self.ledger.void()
         self._queue.clear()
+        self._in_flight = []
         self._queued = self._sending = 0
         self._upstream.rewind(self.key)
 
@@ -143,6 +162,8 @@ class Lane:
             room -= entries[-1].parcel.size + 1
         self._sending = sum(entry.weight for entry in entries)
         self._queued -= self._sending
+        self._in_flight = entries
+        self._refused_bytes.clear()
         self._upstream.wake()
 
         parcels = [entry.parcel for entry in entries]
@@ -154,7 +175,7 @@ class Lane:
             pending.extendleft(reversed(again))
         for entry in entries:
             self._accept(entry.parcel, entry.receipt, entry.position)
-        self._sending = 0
+        self._sending, self._in_flight = 0, []
         self.progressed_at = time.monotonic()
 
     def _accept(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
@@ -163,11 +184,12 @@ class Lane:
         self.ledger.accept(receipt, position)
         self.ledger.count(batch.origin.stream, "read", read)
         self.ledger.count(batch.origin.stream, "filtered", read - len(parcel.payloads) - len(parcel.rejects))
+        self.ledger.count_bytes(parcel, self._refused_bytes.pop(id(batch), 0))
 
     async def _attempt(self, parcels: list[Parcel]) -> list[Parcel]:
         """Send once, and return what must be sent again."""
         try:
-            failures = await self._within_deadline(self.sink.send(parcels))
+            failures = await self._send(parcels)
         except SinkError as error:
             await self._pause(self._subject, str(error))
             return parcels
@@ -178,6 +200,15 @@ class Lane:
         self._backoff.reset()
         self.troubles.resolve(self._subject)
         return []
+
+    async def _send(self, parcels: list[Parcel]) -> Sequence[Failure]:
+        began = time.monotonic()
+        try:
+            return await self._within_deadline(self.sink.send(parcels))
+        finally:
+            seconds = time.monotonic() - began
+            self.sends[bisect_left(SEND_BUCKETS, seconds)] += 1
+            self.send_seconds += seconds
 
     async def _sort_out(self, parcels: list[Parcel], failures: Sequence[Failure]) -> list[Parcel]:
         again: list[list[int]] = [[] for _ in parcels]
@@ -190,6 +221,7 @@ class Lane:
             self._count_delivered(failed, -1)
             if failure.verdict is Verdict.REFUSED or (failure.verdict is Verdict.TOO_LARGE and is_lone):
                 refused.append((failed, failure.reason))
+                self._refused_bytes[id(failed.batch)] += record_bytes(failed)
             else:
                 again[failure.parcel] += failure.indexes
                 causes += [failure.reason] if failure.verdict is Verdict.RETRY else []
@@ -251,6 +283,7 @@ class Lane:
             ) from None
 
     async def _pause(self, subject: str, cause: str) -> None:
+        self.errors += 1
         self.troubles.report(subject, cause)
         if not self._closing:
             await self._closed.wait(self._backoff.next_delay())

@@ -1,8 +1,14 @@
 """What a lane's sink has accepted but not yet stored."""
 
+import os
 from collections import Counter
 
-from agent.model import Position, Receipt
+from agent.model import Parcel, Position, Receipt
+
+
+def record_bytes(parcel: Parcel) -> int:
+    """Of its records as they were read, with a byte for each one's end."""
+    return sum(map(len, map(parcel.batch.records.__getitem__, parcel.rows))) + len(parcel.rows)
 
 
 class Ledger:
@@ -13,6 +19,9 @@ class Ledger:
         self._positions: dict[Receipt, Position] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
         self.totals: Counter[tuple[str, str]] = Counter()  # of all that is stored, by stream and name
+        self.byte_counts: Counter[tuple[str, str]] = Counter()  # the same two, in bytes of input
+        self.byte_totals: Counter[tuple[str, str]] = Counter()
+        self.oldest_reads: dict[tuple[str, str], float] = {}  # by stream and origin
 
     def __bool__(self) -> bool:
         return bool(self._positions)
@@ -23,9 +32,28 @@ class Ledger:
     def count(self, stream: str, name: str, amount: int) -> None:
         self._counts[stream, name] += amount
 
+    def count_bytes(self, parcel: Parcel, refused: int) -> None:
+        """Share out the batch's span. Records are measured only if some of them were left out."""
+        batch, stream = parcel.batch, parcel.batch.origin.stream
+        span = batch.end - batch.start
+        rejected = sum(reject.body.seek(0, os.SEEK_END) + 1 for reject in parcel.rejects)
+        dead = min(span, rejected + refused)
+        delivered = span - dead
+        is_whole = len(parcel.rows) == len(batch.records) + batch.filtered and len(parcel.rejects) == len(
+            batch.rejects
+        )
+        if not is_whole:
+            delivered = min(delivered, record_bytes(parcel) - refused)
+        self.byte_counts[stream, "read"] += span
+        self.byte_counts[stream, "delivered"] += delivered
+        self.byte_counts[stream, "dead_lettered"] += dead
+        self.byte_counts[stream, "filtered"] += span - delivered - dead
+        self.oldest_reads.setdefault((stream, batch.origin.id), batch.read_at)
+
     def settle(self) -> None:
         positions = self._positions
         self.totals.update(self._counts)
+        self.byte_totals.update(self.byte_counts)
         self.void()
         for receipt, position in positions.items():
             receipt.stored(position)
@@ -33,3 +61,5 @@ class Ledger:
     def void(self) -> None:
         self._positions = {}
         self._counts.clear()
+        self.byte_counts.clear()
+        self.oldest_reads.clear()
