@@ -57,7 +57,12 @@ def compare(
 ) -> dict[str, list[Figures] | str]:
     results: dict[str, list[Figures] | str] = {name: [] for name in shippers}
     with tempfile.TemporaryDirectory(prefix="tailrace-bench-") as directory:
-        logs = Logs(Path(directory).resolve() / "logs", workload.sample, workload.files)
+        logs = Logs(
+            Path(directory).resolve() / "logs",
+            workload.sample,
+            workload.files,
+            workload.processing.format == "cri",
+        )
         workload.scenario.prepare(logs, scale)
         os.sync()  # or the write-back of the logs would slow whichever shipper goes first
         # Shippers take turns, so that a change in the machine's speed falls on all alike.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from typing import BinaryIO
+from uuid import UUID
 
 Sample = Callable[[Random, int], str]
 
@@ -15,13 +16,18 @@ CYCLE = 50_000
 class Logs:
     """A directory of log files. Serial numbers run from 0 across all of them."""
 
-    def __init__(self, directory: Path, sample: Sample, files: int) -> None:
+    def __init__(self, directory: Path, sample: Sample, files: int, as_pods: bool = False) -> None:
         random = Random(SEED)
         self._templates = [f"{sample(random, position)}\n".encode() for position in range(CYCLE)]
         self.directory = directory
         self.glob = f"{directory}/*.log"
         self.paths = [directory / f"app-{number:04}.log" for number in range(files)]
         directory.mkdir()
+        if as_pods:  # the kubelet's layout
+            self.glob = f"{directory}/*/*/*.log"
+            self.paths = [directory / f"shop_web-{n}_{UUID(int=n)}/app/0.log" for n in range(files)]
+            for path in self.paths:
+                path.parent.mkdir(parents=True)
         self.clear()
 
     @property
@@ -31,7 +37,7 @@ class Logs:
     def clear(self) -> None:
         self.written = 0
         for path in self.directory.iterdir():
-            if path not in self.paths:  # a generation
+            if path.is_file() and path not in self.paths:  # a generation
                 path.unlink()
         for path in self.paths:
             path.write_bytes(b"")

@@ -37,6 +37,12 @@ def access_line(random: Random, position: int) -> str:
     )
 
 
+def cri_line(random: Random, position: int) -> str:
+    """An access line as a container runtime writes it. One in twenty is on stderr."""
+    time = f"2025-03-03T{_clock(position)}.{random.randrange(10**9):09}Z"
+    return f"{time} {'stdout' if position % 20 else 'stderr'} F {access_line(random, position)}"
+
+
 def short_line(random: Random, position: int) -> str:
     """About 55 bytes, for a broker that keeps millions in memory."""
     return f"{_clock(position)} INFO {SERIAL} served {random.choice(WORDS)} in {random.randrange(500)} ms"

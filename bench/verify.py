@@ -22,11 +22,17 @@ def _syslog_fields(record: str) -> dict[str, object]:
     return {**header, "message": message}
 
 
+def _cri_fields(record: str) -> dict[str, object]:
+    time, stream, _, message = record.split(" ", 3)
+    return {"timestamp": datetime.fromisoformat(time), "stream": stream, "message": message}
+
+
 # For each format, the fields that a record carries by itself.
 OWN_FIELDS: dict[str, Callable[[str], dict[str, object]]] = {
     "text": lambda record: {"message": record},
     "json": json.loads,
     "syslog": _syslog_fields,
+    "cri": _cri_fields,
 }
 
 
@@ -68,6 +74,10 @@ def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes],
             time = datetime.fromisoformat(event.pop("timestamp"))
             if processing.format == "syslog":  # which has no year, and shippers guess differently
                 event["timestamp"] = f"{time:%b %e %T}"
+            if processing.format == "cri":
+                event["timestamp"] = time
+                event.pop("time", None), event.pop("_p", None)  # Fluent Bit's copies of the header
+                event.setdefault("message", event.pop("log", None))
             has_origin = (
                 time.tzinfo is not None
                 and ("source_host" in expected or event.pop("source_host").partition(".")[0] == _HOST)

@@ -4,7 +4,7 @@ from bench.destinations.bulk import BulkEndpoint
 from bench.destinations.durable_kafka import DurableTopic
 from bench.destinations.file import OutputFile
 from bench.job import Chunker, Processing
-from bench.samples import java_event, json_line, short_line, syslog_line
+from bench.samples import cri_line, java_event, json_line, short_line, syslog_line
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.latency import Latency
 from bench.scenarios.one_sink_down import OneSinkDown
@@ -69,6 +69,9 @@ WORKLOADS = {
         Backlog(),
         Processing(multiline_start="^[0-9]{4}-"),
         sample=java_event,
+    ),
+    "cri": Workload(
+        "access lines of 100 pods to JSON", Backlog(), Processing(format="cri"), sample=cri_line, files=100
     ),
     "latency": Workload("append to consumer, 50 lines/s", Latency(rate=50), partitions=1),
     "trickle": Workload(

@@ -6,13 +6,16 @@ import time
 from collections.abc import Sequence
 from typing import IO, Protocol
 
-from agent.config.units import show_size
 from agent.formats.charsets import BYTE_ORDER_MARKS, charset_in_use
 from agent.formats.framing import Ending, Framer, Frames
-from agent.model import Batch, Origin, Position, Reject
+from agent.model import Batch, Origin, Position
+from agent.sources.containers import ContainerLog, Seam
+from agent.sources.oversize import too_large
 from agent.sources.rules import Rules
 
 READ_BYTES = 256 << 10
+_WRAPPING_BYTES = 1 << 17  # what a runtime may add to a line: its header, and JSON escapes
+_NO_SEAM = Seam()
 
 
 class Content(Protocol):
@@ -35,7 +38,7 @@ class Content(Protocol):
 
 
 class Cutter:
-    __slots__ = "_grew_at", "_oversize", "_rules", "at_end", "due", "end", "position"
+    __slots__ = "_container", "_grew_at", "_oversize", "_rules", "at_end", "due", "end", "position"
 
     def __init__(self, rules: Rules, position: Position) -> None:
         self._rules = rules
@@ -45,9 +48,12 @@ class Cutter:
         self.due: float | None = None  # when an unfinished record there should be looked at again
         self._grew_at = 0.0
         self._oversize: _Oversize | None = None
+        self._container: ContainerLog | None = None  # saves reading its open records again
 
     @property
     def needs_from(self) -> int:
+        if self._container:
+            return self._container.read_to
         return self._oversize.copied_to if self._oversize else self.position.offset
 
     def follow(self, other: "Cutter") -> None:
@@ -56,10 +62,15 @@ class Cutter:
             self._oversize = None
         self.position, self.at_end, self.due = other.position, other.at_end, other.due
         self.end, self._grew_at = other.end, other._grew_at
+        self._container = other._container and other._container.copy()
 
-    def cut(self, content: Content, now: float, finishing: bool, most: int | None = None) -> Batch | None:
+    def cut(
+        self, content: Content, now: float, finishing: bool, most: int | None = None, seam: Seam = _NO_SEAM
+    ) -> Batch | None:
         """The next batch, if there is one yet. It may have no records and only move the position."""
         self.at_end, self.due = False, None
+        if self._rules.joining:
+            return self._cut_container(content, now, finishing, most, seam)
         if self._oversize:
             return self._copy_oversize(content, now, finishing)
         size = READ_BYTES
@@ -74,6 +85,34 @@ class Cutter:
                 break
             size = min(size * 4, self._rules.max_record_bytes + 4)
         return None
+
+    def _cut_container(
+        self, content: Content, now: float, finishing: bool, most: int | None, seam: Seam
+    ) -> Batch | None:
+        rules, log = self._rules, self._container
+        assert rules.joining
+        if not log or not log.read_to:
+            log = ContainerLog(rules.joining, rules.charset, rules.counts, self.position)
+            log.inherit(() if log.read_to else seam.inherited)
+        start, longest = log.read_to, max(READ_BYTES, rules.max_record_bytes + _WRAPPING_BYTES)
+        data = content.read(start, size := READ_BYTES)
+        if data and len(data) == size and b"\n" not in data:
+            data = content.read(start, size := longest)
+        if data is None:
+            return None
+        self._container = None  # should a scratch file fail, start again from the position
+        half = log.take(data, len(data) == longest, most)
+        if half is not None and len(data) < size:
+            self.at_end, framer = True, rules.framer("utf-8")
+            ending = self._ending(content, start + len(data), now, finishing, framer)
+            log.end(half, ending, seam)
+            self._hold(content, self.end > log.position.sent, ending, framer)
+        batch, self._container = log.batch(content.origin, start), log
+        position = max(log.position, self.position)
+        if position == self.position and not (batch.records or batch.rejects):
+            return None
+        self.position = position
+        return batch
 
     def _frame(
         self, content: Content, data: bytes, now: float, finishing: bool, most: int | None
@@ -165,7 +204,7 @@ class Cutter:
             frames.starts = ([0] * len(frames.records)).copy
         batch = self._advance(content, frames, start, end)
         if not frames.records:
-            batch.rejects = [_too_large(start, size, oversize.body, self._rules.max_record_bytes)]
+            batch.rejects = [too_large(start, size, oversize.body, self._rules.max_record_bytes)]
         return batch
 
 
@@ -175,15 +214,11 @@ def reject_oversize(batch: Batch, limit: int) -> None:
         large = [(offset, record) for _, (offset, record) in located if len(record) > limit]
         batch.rejects = [
             *batch.rejects,
-            *(_too_large(at, len(body), io.BytesIO(body), limit) for at, body in large),
+            *(too_large(at, len(body), io.BytesIO(body), limit) for at, body in large),
         ]
         kept = batch.only([row for row, (_, record) in located if len(record) <= limit])
         batch.records, batch.columns = kept.records, kept.columns
         batch.offsets = [offset for _, (offset, record) in located if len(record) <= limit].copy
-
-
-def _too_large(offset: int, size: int, body: IO[bytes], limit: int) -> Reject:
-    return Reject(offset, f"a record of {size} bytes is over max_record_bytes ({show_size(limit)})", body)
 
 
 class _Oversize:

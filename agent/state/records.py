@@ -20,6 +20,16 @@ class Fingerprint(Struct, omit_defaults=True):
     tails: list[Anchor] = []  # ascending; the last is at the furthest point seen
 
 
+class Carried(Struct, frozen=True):
+    """A container's line or record that was still open at the end of a generation."""
+
+    stream: str  # stdout or stderr
+    time: str
+    last_time: str
+    text: bytes
+    is_fragment: bool  # or else a multiline record
+
+
 class FileRecord(Struct, omit_defaults=True):
     id: str
     stream: str
@@ -40,6 +50,8 @@ class FileRecord(Struct, omit_defaults=True):
     packed_size: int = 0  # of a compressed file, on disk
     missing_since: float | None = None
     lost_from: int | None = None  # its bytes from here on have been reported as lost
+    inherited: list[Carried] = []  # comes before its first line; kept until every lane is past
+    handed_over: list[tuple[int, int]] = []  # the offset and size of each text that its successor inherited
     first_seen: list[tuple[int, float]] = []  # see Batch
     routings: list[tuple[int, str]] = []  # see Batch
     fields: dict[str, Any] = {}  # of its pod, kept so that they outlast it

@@ -28,7 +28,7 @@ _FORMAT_PARSERS: dict[str, Settings] = {
 
 
 def configure(job: Job) -> list[str]:
-    if job.processing.format not in ("text", *_FORMAT_PARSERS):
+    if job.processing.format not in ("text", "cri", *_FORMAT_PARSERS):
         raise Unsupported(f"no settings for the {job.processing.format} format")
     parsers = job.directory / "parsers.conf"
     parsers.write_text("".join(_parsers(job)))
@@ -100,6 +100,8 @@ def _tail(job: Job) -> Settings:
         settings.append(("path_key", "file"))
     if job.processing.multiline_start:
         settings.append(("multiline.parser", "events"))
+    if job.processing.format == "cri":
+        settings.append(("multiline.parser", "cri"))
     if job.processing.format in _FORMAT_PARSERS:
         settings.append(("parser", "format"))
     if _parses_in_tail(job):

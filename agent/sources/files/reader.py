@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection
 
 from agent.model import Outlet
+from agent.sources.containers import Seam
 from agent.sources.cutter import READ_BYTES
+from agent.sources.files import seams
 from agent.sources.files.archives import Archive
 from agent.sources.files.roster import Roster
 from agent.sources.files.tracked import Changed, Cursor, TrackedFile
@@ -82,7 +84,14 @@ class Reader:
         )
 
     def _read(self, cursor: Cursor, now: float) -> int:
-        file, cutter = cursor.file, cursor.cutter
+        file, cutter, seam = cursor.file, cursor.cutter, Seam()
+        if self._roster.rules.joining:
+            if holder := seams.holder_before(cursor, self._roster):
+                cursor.unread = seams.has_begun(file)
+                if cursor.unread:
+                    self.queue(holder)
+                return 0
+            seam = seams.seam_of(file, self._roster)
         group = [
             other
             for other in file.cursors.values()
@@ -92,7 +101,7 @@ class Reader:
         if file.record.compression:
             file.archive = cursor.archive = cursor.archive or Archive(file.record.compression)
         try:
-            batch = cutter.cut(file, now, self.finishing, self.outlet.most_records)
+            batch = cutter.cut(file, now, self.finishing, self.outlet.most_records, seam)
         except Changed:
             file.changed = True
             self._want_scan()

@@ -50,7 +50,12 @@ class Cursor:
 
     def stored(self, position: Position) -> None:
         if self.file.cursors.get(self.lane) is self:
-            self.file.record.marks[self.lane] = position
+            record = self.file.record
+            record.marks[self.lane] = position
+            if record.inherited and min(record.marks.values()).offset:
+                record.inherited = []
+            if record.handed_over and min(record.marks.values()).offset >= record.size:
+                record.handed_over = []
             self.file.save()
 
     @property
