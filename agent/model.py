@@ -133,6 +133,13 @@ class Sink:
     async def store(self) -> None:
         """Make all that was accepted durable. If this raises, all of it is read and sent again."""
 
+    async def probe(self, patience: float) -> str:
+        """Say what is at the destination, or raise SinkError. Writes and creates nothing.
+
+        `patience` is how many seconds to wait for any one answer.
+        """
+        raise NotImplementedError
+
     async def close(self) -> None:
         """Let go of everything promptly, whatever state the destination is in."""
 

@@ -7,7 +7,7 @@ from functools import partial
 from agent.beanstalk import Connection, Session
 from agent.config.beanstalk import BeanstalkConfig
 from agent.model import Failure, Parcel, Sink, SinkError, Verdict
-from agent.trouble import describe
+from agent.network import describe_network
 
 _PUTS_IN_FLIGHT = 1000  # their replies fit any socket buffer
 
@@ -22,6 +22,7 @@ class BeanstalkSink(Sink):
 
     def __init__(self, config: BeanstalkConfig) -> None:
         self._server = config.server
+        self._tube = config.tube
         self._connection = Connection(config.server, config.tube, config.request_timeout)
         self._put = b"put %d %d %d %%d\r\n%%b\r\n" % (config.priority, config.delay, config.ttr)
         self._max_job_bytes = 0
@@ -33,12 +34,15 @@ class BeanstalkSink(Sink):
         try:
             await self._connection.run(partial(self._put_all, bodies, replies))
         except OSError as error:
-            cause = f"{self._server}: {describe(error)}"
+            cause = f"{self._server}: {describe_network(error)}"
             if not replies:
                 raise SinkError(cause) from None
             setbacks = dict.fromkeys(range(len(replies), len(bodies)), (Verdict.RETRY, cause))
         setbacks |= {i: self._judge(reply) for i, reply in enumerate(replies) if reply[:9] != b"INSERTED "}
         return _failures(parcels, setbacks) if setbacks else ()
+
+    async def probe(self, patience: float) -> str:
+        return await probe_tube(self._server, self._tube, patience, for_writing=True)
 
     async def close(self) -> None:
         self._connection.close()
@@ -58,6 +62,19 @@ class BeanstalkSink(Sink):
         # BURIED too: the server kept that job, but would hand it to nobody.
         status = reply.partition(b" ")[0].decode("ascii", "replace")
         return Verdict.RETRY, f"{self._server} answered {status}"
+
+
+async def probe_tube(server: str, tube: str, patience: float, *, for_writing: bool) -> str:
+    connection = Connection(server, tube, patience)
+    try:
+        stats = await connection.run(lambda session: session.client.stats())
+    except OSError as error:
+        raise SinkError(f"{server}: {describe_network(error)}") from None
+    finally:
+        connection.close()
+    if for_writing and stats.get("draining") == "true":
+        raise SinkError(f"{server}: the server is draining, and takes no new jobs")
+    return f"tube {tube} at {server}"
 
 
 def _failures(parcels: Sequence[Parcel], setbacks: dict[int, _Setback]) -> list[Failure]:

@@ -156,7 +156,7 @@ def _make_directories(directory: str) -> list[str]:
 def _sync_directory(path: str) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    except (PermissionError, FileNotFoundError):
+    except (PermissionError, FileNotFoundError, NotADirectoryError):
         return
     try:
         os.fsync(descriptor)
@@ -175,6 +175,22 @@ def _open_stream(path: str, mode: int) -> Stream:
             raise OSError(error.errno, "nothing is reading from this pipe") from None
         raise
     return Stream(descriptor)
+
+
+def _require_writable(path: str) -> None:
+    """Opens nothing: the reader of a pipe would take our closing it for the end."""
+    existing = path = os.path.realpath(path)
+    while True:
+        try:
+            is_directory = stat.S_ISDIR(os.stat(existing).st_mode)
+            break
+        except FileNotFoundError:
+            existing = os.path.dirname(existing)
+    if is_directory and existing == path:
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if not os.access(existing, os.W_OK, effective_ids=True):
+        code = errno.EROFS if os.statvfs(existing).f_flag & os.ST_RDONLY else errno.EACCES
+        raise OSError(code, f"cannot write to {existing}: {os.strerror(code)}")
 
 
 class FileSink(Sink):
@@ -200,6 +216,11 @@ class FileSink(Sink):
     async def store(self) -> None:
         if self._unsynced_since is not None or self._sync_failure:
             await self._run(self._store)
+
+    async def probe(self, patience: float) -> str:
+        if self._path not in _STANDARD_STREAMS:
+            await self._run(partial(_require_writable, self._path))
+        return f"{self._path} is writable"
 
     async def close(self) -> None:
         self._calls.stop(self._let_go)

@@ -20,5 +20,9 @@ class StdoutSink(Sink):
         await self._calls.run(partial(self._stream.write, join_lines(parcels)))
         return ()
 
+    async def probe(self, patience: float) -> str:
+        Stream.standard(1)
+        return "standard output"
+
     async def close(self) -> None:
         self._calls.stop()

@@ -5,7 +5,6 @@ and parse every reply.
 """
 
 import logging
-import os
 import ssl
 import time
 from base64 import b64encode
@@ -18,6 +17,7 @@ from elastic_transport import AiohttpHttpNode, ConnectionTimeout, HttpHeaders, N
 from agent import __version__
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.model import SinkError
+from agent.network import describe_network, describe_silence
 from agent.sinks.elasticsearch.replies import describe_refusal
 from agent.trouble import Troubles, describe
 
@@ -44,7 +44,8 @@ class Cluster:
         self._key = _connection_key(config)
         self._users = 0
         tls = _tls_context(config) if any(url.startswith("https:") for url in config.servers) else None
-        self._nodes = deque(_node(url, config, tls) for url in config.servers)
+        self._by_server = {url: _node(url, config, tls) for url in config.servers}
+        self._nodes = deque(self._by_server.values())
         self._failed_at: dict[str, float] = {}
         self._troubles = Troubles()
 
@@ -61,6 +62,10 @@ class Cluster:
             del self._open[self._key]
             for node in self._nodes:
                 await node.close()
+
+    async def ask(self, server: str, method: str, target: str, timeout: float) -> Answer:
+        """A request without a body, to one of the configured servers."""
+        return await _request(self._by_server[server], method, target, None, timeout)
 
     async def bulk(self, body: bytes, timeout: float) -> Answer:
         """Ask the servers in turn until one answers. The ids make it safe to repeat a request."""
@@ -84,23 +89,22 @@ class Cluster:
 
 
 async def _post(node: AiohttpHttpNode, body: bytes, timeout: float) -> Answer:
+    answer = await _request(node, "POST", _BULK, body, timeout)
+    if answer.status >= 500:
+        raise SinkError(describe_refusal(answer.status, answer.body))
+    return answer
+
+
+async def _request(
+    node: AiohttpHttpNode, method: str, target: str, body: bytes | None, timeout: float
+) -> Answer:
     try:
-        meta, reply = await node.perform_request("POST", _BULK, body, request_timeout=timeout)
+        meta, reply = await node.perform_request(method, target, body, request_timeout=timeout)
     except ConnectionTimeout:
-        raise SinkError(f"no answer in {timeout:g}s") from None
+        raise SinkError(describe_silence(timeout)) from None
     except TransportError as error:
-        raise SinkError(_root_cause(error)) from None
-    if meta.status >= 500:
-        raise SinkError(describe_refusal(meta.status, reply))
+        raise SinkError(describe_network(error.errors[0] if error.errors else error)) from None
     return Answer(node.base_url, meta.status, reply)
-
-
-def _root_cause(error: TransportError) -> str:
-    wrapped = error.errors[0] if error.errors else error
-    cause = wrapped.__cause__ or wrapped
-    if isinstance(cause, ConnectionError) and cause.errno:  # whose own text may only give the address
-        return os.strerror(cause.errno)
-    return describe(cause)
 
 
 def _connection_key(config: ElasticsearchConfig) -> tuple[object, ...]:

@@ -42,19 +42,19 @@ def place(config: ElasticsearchConfig, parcel: Parcel, offsets: Sequence[int]) -
     seen_day = _seen_day(batch, offsets[0])
     if seen_day == _seen_day(batch, offsets[-1]):
         if not any(stamps):
-            return Placement(_index(config, batch, seen_day), rfc3339(batch.read_at))
+            return Placement(_index(config, batch.read_at, seen_day), rfc3339(batch.read_at))
         day = _common_day(stamps)
         if day is not None and _is_plausible(config, day, seen_day):
-            return Placement(_index(config, batch, day), stamps)
+            return Placement(_index(config, batch.read_at, day), stamps)
     placed = [
         _place_one(config, batch, stamp, _seen_day(batch, offset)) for stamp, offset in zip(stamps, offsets)
     ]
     return Placement(*zip(*placed))
 
 
-def current_index(config: ElasticsearchConfig, batch: Batch) -> str:
+def current_index(config: ElasticsearchConfig, read_at: float) -> str:
     """Where an event goes that happened just as it was read."""
-    return _index(config, batch, int(batch.read_at // _DAY))
+    return _index(config, read_at, int(read_at // _DAY))
 
 
 def _own_times(parcel: Parcel) -> Sequence[Any]:
@@ -76,9 +76,9 @@ def _is_plausible(config: ElasticsearchConfig, day: float, seen_day: int) -> boo
 def _place_one(config: ElasticsearchConfig, batch: Batch, stamp: Any, seen_day: int) -> tuple[str, str]:
     epoch = _epoch(stamp)
     if epoch is None or not _is_plausible(config, epoch // _DAY, seen_day):
-        return _index(config, batch, seen_day), rfc3339(batch.read_at)
+        return _index(config, batch.read_at, seen_day), rfc3339(batch.read_at)
     is_strict = isinstance(stamp, str) and _STRICT.fullmatch(stamp)
-    return _index(config, batch, int(epoch // _DAY)), stamp if is_strict else rfc3339(epoch)
+    return _index(config, batch.read_at, int(epoch // _DAY)), stamp if is_strict else rfc3339(epoch)
 
 
 def _epoch(stamp: Any) -> float | None:
@@ -111,12 +111,12 @@ def _common_day(stamps: Sequence[Any]) -> int | None:
     return int(first) if first == last else None
 
 
-def _index(config: ElasticsearchConfig, batch: Batch, day: int) -> str:
+def _index(config: ElasticsearchConfig, read_at: float, day: int) -> str:
     prefix, rotation = config.index_prefix, config.index_rotation
     if config.data_stream or rotation == "none":
         return prefix.lower()
     if config.index_style == "logchunk":
-        return _logchunk_name(prefix, rotation, date.fromtimestamp(batch.read_at))
+        return _logchunk_name(prefix, rotation, date.fromtimestamp(read_at))
     return _standard_name(prefix, rotation, day)
 
 

@@ -67,8 +67,14 @@ def failed_items(body: bytes, count: int) -> Iterator[tuple[int, Item]]:
 
 def describe_refusal(status: int, body: bytes) -> str:
     """Of a whole request."""
-    hint = "check username and password, or api_key" if status in (401, 403) else ""
+    hint = "credentials refused; check username and password, or api_key" if status in (401, 403) else ""
     return _describe(status, _read(body).error or hint)
+
+
+def is_server_error_report(body: bytes) -> bool:
+    """Rather than some other program's error page."""
+    error = _read(body).error
+    return isinstance(error, _Error) and bool(error.type)
 
 
 def _read(body: bytes) -> _Reply:

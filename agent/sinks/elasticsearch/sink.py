@@ -13,6 +13,7 @@ from agent.model import Failure, Parcel, Sink, SinkError, Verdict
 from agent.sinks.elasticsearch.bulk import Piece, cut_requests, encode
 from agent.sinks.elasticsearch.cluster import Cluster
 from agent.sinks.elasticsearch.indexes import Placement, current_index
+from agent.sinks.elasticsearch.probe import probe_index
 from agent.sinks.elasticsearch.replies import describe_refusal, failed_items
 
 log = logging.getLogger("tailrace")
@@ -32,7 +33,7 @@ class ElasticsearchSink(Sink):
         self.send_bytes = request_bytes * config.requests_in_flight
 
     async def send(self, parcels: Sequence[Parcel]) -> Sequence[Failure]:
-        self._cluster = cluster = self._cluster or Cluster.join(self._config)
+        cluster = self._join()
         waiting = deque(cut_requests(parcels, self._config.bulk_bytes, self._max_records))
         failures: list[Failure] = []
         async with asyncio.TaskGroup() as group:
@@ -40,10 +41,17 @@ class ElasticsearchSink(Sink):
                 group.create_task(self._work_through(cluster, waiting, failures))
         return failures
 
+    async def probe(self, patience: float) -> str:
+        return await probe_index(self._join(), self._config, patience)
+
     async def close(self) -> None:
         cluster, self._cluster = self._cluster, None
         if cluster:
             await cluster.leave()
+
+    def _join(self) -> Cluster:
+        self._cluster = self._cluster or Cluster.join(self._config)
+        return self._cluster
 
     async def _work_through(
         self, cluster: Cluster, waiting: deque[list[Piece]], failures: list[Failure]
@@ -80,7 +88,7 @@ class ElasticsearchSink(Sink):
             which = bisect_right(starts, position) - 1
             piece, index, row = pieces[which], placements[which].name, position - starts[which]
             index = index if isinstance(index, str) else index[row]
-            verdict = item.verdict(index == current_index(self._config, piece.parcel.batch))
+            verdict = item.verdict(index == current_index(self._config, piece.parcel.batch.read_at))
             failed.setdefault((piece.number, verdict, f"{index}: {item.reason}"), []).append(
                 piece.start + row
             )

@@ -120,16 +120,24 @@ class Cluster:
         return sorted(addresses, key=lambda address: self._suspected_at.get(address, forgiven))
 
     def _read_metadata(self, response: Any) -> Layout:
-        brokers = {node: (host, port) for node, host, port, *_ in response.brokers}
-        self._members = set(brokers.values())
+        self._members = set(advertised_brokers(response).values())
         for gone in self._connections.keys() - self._members - self._seeds:
             self._connections.pop(gone).close()
-        if not response.topics:
-            raise SinkError("the broker does not list it")
-        code, *_, partitions = response.topics[0]
-        if code:
-            raise SinkError(explain(code))
-        leaders = {index: brokers[leader] for _, index, leader, *_ in partitions if leader in brokers}
-        if not leaders:
-            raise SinkError("no partition has a leader")
-        return Layout(getattr(response, "cluster_id", None), len(partitions), leaders)
+        return read_layout(response)
+
+
+def advertised_brokers(response: Any) -> dict[int, Address]:
+    return {node: (host, port) for node, host, port, *_ in response.brokers}
+
+
+def read_layout(response: Any) -> Layout:
+    if not response.topics:
+        raise SinkError("the broker does not list it")
+    code, *_, partitions = response.topics[0]
+    if code:
+        raise SinkError(explain(code))
+    brokers = advertised_brokers(response)
+    leaders = {index: brokers[leader] for _, index, leader, *_ in partitions if leader in brokers}
+    if not leaders:
+        raise SinkError("no partition has a leader")
+    return Layout(getattr(response, "cluster_id", None), len(partitions), leaders)

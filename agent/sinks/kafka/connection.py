@@ -7,9 +7,6 @@ of the request.
 
 import asyncio
 import logging
-import os
-import socket
-import ssl
 from collections.abc import Mapping
 from struct import Struct
 from typing import Any
@@ -19,7 +16,7 @@ from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.protocol.produce import ProduceRequest
 
 from agent.model import SinkError
-from agent.trouble import describe
+from agent.network import describe_network, describe_silence
 
 # Each failure reaches the lane as an exception with its cause, and is logged there, once.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
@@ -138,14 +135,8 @@ class Connection:
                 )
             error = error.__cause__
         if isinstance(error, TimeoutError):
-            return f"no answer within {self._timeout:g}s"
-        if (
-            isinstance(error, OSError)
-            and error.errno
-            and not isinstance(error, socket.gaierror | ssl.SSLError)
-        ):
-            return os.strerror(error.errno)  # asyncio's own text is "Connect call failed"
-        return describe(error)
+            return describe_silence(self._timeout)
+        return describe_network(error)
 
 
 def _time_out(answer: asyncio.Future[Any]) -> None:

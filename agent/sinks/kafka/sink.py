@@ -15,6 +15,7 @@ from agent.sinks.kafka.compression import load_codec
 from agent.sinks.kafka.connection import Address, Connection
 from agent.sinks.kafka.encoding import Stamp, encode_batch
 from agent.sinks.kafka.partitioner import StickyPartitioner
+from agent.sinks.kafka.probe import probe_topic
 from agent.sinks.kafka.sequences import Sequences
 
 # A leader election or the creation of a topic is routine, and is waited out rather than reported.
@@ -56,6 +57,9 @@ class KafkaSink(Sink):
                 backlog.fail(len(backlog), Verdict.RETRY, self._about_topic(backlog.trouble or trouble))
             failures += backlog.failures
         return failures
+
+    async def probe(self, patience: float) -> str:
+        return await probe_topic(self._config, patience)
 
     async def close(self) -> None:
         self._cluster.close()

@@ -227,7 +227,7 @@ def test_a_silent_old_leader_costs_one_timeout(mock_cluster, make_sink, attempt)
     assert not attempt(sink, parcel([b"a"]))
     mock_cluster.delay(60, broker=1)
     mock_cluster.move_leader(topic, 0, 2)
-    assert f"{mock_cluster.brokers[0]}: no answer within 0.5s" in attempt(sink, parcel([b"b"]))
+    assert f"{mock_cluster.brokers[0]}: timed out: no answer in 0.5s" in attempt(sink, parcel([b"b"]))
     started = time.monotonic()
     assert not attempt(sink, parcel([b"b"]))
     assert time.monotonic() - started < SHORT
