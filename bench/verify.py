@@ -75,8 +75,9 @@ def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes],
             if processing.format == "syslog":  # which has no year, and shippers guess differently
                 event["timestamp"] = f"{time:%b %e %T}"
             if processing.format == "cri":
-                event["timestamp"] = time
-                event.pop("time", None), event.pop("_p", None)  # Fluent Bit's copies of the header
+                # Fluent Bit rounds `timestamp`, but keeps the header's text beside it.
+                event["timestamp"] = datetime.fromisoformat(event.pop("time", time.isoformat()))
+                event.pop("_p", None)
                 event.setdefault("message", event.pop("log", None))
             has_origin = (
                 time.tzinfo is not None

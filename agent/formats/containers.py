@@ -10,7 +10,7 @@ _TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)"
 _is_time = re.compile(_TIME).fullmatch
 _match_cri = re.compile(rb"(%b) (stdout|stderr) ([FP])(?::[^ ]*)?(?: |\Z)" % _TIME).match
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_STREAM_OF_MARK = {b"\0": "stdout", b"\0\0": "stderr"}
+_STREAMS = {b"stdout": "stdout", b"stderr": "stderr"}
 
 Piece = tuple[str, str, bytes, bool]  # time, container stream, text, and whether that ends its line
 Unwrapped = tuple[list[str], list[str], list[bytes]]  # times, container streams, texts
@@ -31,19 +31,15 @@ class Cri:
         return match[1].decode(), match[2].decode(), line[match.end() :], match[3] == b"F"
 
     def unwrap_all(self, lines: bytes) -> Unwrapped | None:
-        if b"\0" in lines:
+        columns = list(zip(*[line.split(b" ", 3) for line in lines.split(b"\n")[:-1]]))
+        if len(columns) < 4:
             return None
-        marked = lines.replace(b" stdout F ", b"\n\0\n")
-        count = lines.count(b"\n")
-        if len(lines) - len(marked) != count * (len(b" stdout F ") - len(b"\n\0\n")):
-            marked = marked.replace(b" stderr F ", b"\n\0\0\n")
-        parts = marked.split(b"\n")
-        parts.pop()
-        marks, times = parts[1::3], b"\n".join(parts[::3])
-        if len(parts) != 3 * count or not _STREAM_OF_MARK.keys() >= set(marks) or not _are_times(times):
+        times, streams, tags, texts = columns
+        joined = b"\n".join(times)
+        if tags.count(b"F") < len(tags) or not _STREAMS.keys() >= set(streams) or not _are_times(joined):
             return None
-        texts = [text.removesuffix(b"\r") for text in parts[2::3]] if b"\r" in lines else parts[2::3]
-        return times.decode().split("\n"), list(map(_STREAM_OF_MARK.__getitem__, marks)), texts
+        records = [text.removesuffix(b"\r") for text in texts] if b"\r" in lines else list(texts)
+        return joined.decode().split("\n"), list(map(_STREAMS.__getitem__, streams)), records
 
 
 class _DockerLine(msgspec.Struct, gc=False):
