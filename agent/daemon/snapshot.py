@@ -10,11 +10,10 @@ from agent.sources.files.discovery import Survey
 from agent.sources.files.roster import _CAUSES as LOSS_CAUSES
 from agent.sources.files.stream import FileStream
 from agent.sources.files.tailer import Tailer
-from agent.state.dead_letters import letter_files
+from agent.state import dead_letters
 from agent.telemetry.lag import LagClock, OldestReads, add_lag, worst
 from agent.telemetry.reasons import OLD_GENERATION, why_not_read
 from agent.telemetry.snapshot import (
-    MOST_LISTED,
     Books,
     FileReport,
     FileState,
@@ -53,7 +52,7 @@ def take_snapshot(agent: "Agent") -> Snapshot:
         snapshot.descriptors = len(shared.descriptors)
         snapshot.spool_bytes = shared.spool.used if shared.spool else 0
     if agent.store.directory:
-        snapshot.dead_letter_bytes = dead_letter_bytes(agent.store.directory)
+        snapshot.dead_letter_bytes = directory_bytes(agent.store.directory, dead_letters.DIRECTORY_NAME)
     if agent.file_streams and agent.plan.config.watcher != "poll":
         snapshot.polling = any(isinstance(source, Tailer) and _is_polling(source) for source in agent.sources)
     if agent.workers:
@@ -65,12 +64,12 @@ def _is_polling(tailer: Tailer) -> bool:
     return tailer._follow and not tailer._watcher.complete
 
 
-def dead_letter_bytes(state_dir: str) -> int:
+def directory_bytes(state_dir: str, name: str) -> int:
     size = 0
-    with suppress(OSError):
-        for path in letter_files(state_dir):
-            with suppress(FileNotFoundError):  # replayed or dropped just now
-                size += os.path.getsize(path)
+    with suppress(OSError), os.scandir(os.path.join(state_dir, name)) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):  # removed just now
+                size += entry.stat().st_size
     return size
 
 
@@ -98,12 +97,8 @@ def _stream_state(agent: "Agent", name: str, reads: OldestReads, now: float) -> 
             flow.lag_bytes = valve.lane.unstored_bytes(name)
             flow.lag_seconds = max(0.0, now - min(times, default=now))
     if queue := agent.queues.get(name):
-        _add_problems(state, [Problem(*line.split(": ", 1)) for line in queue.problems()])
+        state.set_problems([Problem(*line.split(": ", 1)) for line in queue.problems()])
     return state
-
-
-def _add_problems(state: StreamState, problems: list[Problem]) -> None:
-    state.unreadable, state.problems = len(problems), problems[:MOST_LISTED]
 
 
 def _add_files(state: StreamState, files: FileStream, reads: OldestReads, now: float) -> list[FileState]:
@@ -118,7 +113,7 @@ def _add_files(state: StreamState, files: FileStream, reads: OldestReads, now: f
     clock.keep_only(behind)
     add_lag(state, behind.values())
     state.lost_bytes = dict.fromkeys(LOSS_CAUSES, 0) | files.roster.lost_bytes
-    _add_problems(state, problems_of(files.troubles) + problems_of(files.reader.troubles))
+    state.set_problems(problems_of(files.troubles) + problems_of(files.reader.troubles))
     return list(behind.values())
 
 

@@ -41,6 +41,7 @@ class LagClock:
             if progress.stored < size and is_behind(cursor):
                 seen_at = next(at for reached, at in sightings if reached > progress.stored)
                 read_at = reads.get(lane, {}).get((record.stream, record.id), now)
+                progress.is_held = cursor.settled
                 progress.lag_bytes = size - progress.stored
                 progress.lag_seconds = max(0.0, now - min(seen_at, read_at))
         return state

@@ -48,12 +48,16 @@ class Flow(Struct):
 class StreamState(Struct):
     flows: dict[str, Flow] = {}  # by lane
     lost_bytes: dict[str, int] = {}  # by cause
+    missing_bytes: int = 0  # from saved state: unsent, in files that are no longer to be found
     chunker_hits: dict[str, int] = {}
     oddities: dict[str, int] = {}  # malformed, undecodable and the like
     files: int = 0
     pinned_bytes: int = 0  # of deleted files that only our descriptors keep on disk
     unreadable: int = 0
     problems: list[Problem] = []  # the first few of those
+
+    def set_problems(self, problems: list[Problem]) -> None:
+        self.unreadable, self.problems = len(problems), problems[:MOST_LISTED]
 
 
 class LaneState(Struct):
@@ -69,6 +73,7 @@ class Progress(Struct):
     stored: int
     lag_bytes: int = 0
     lag_seconds: float = 0.0
+    is_held: bool = False  # all that is left is an unfinished record
 
 
 class FileState(Struct):
