@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 
@@ -11,6 +11,9 @@ from agent.sources.files.globs import Directories, Glob, Listing, Selection
 from agent.trouble import describe
 
 FileKey = tuple[int, int]  # device and inode
+Fence = Callable[[str, str], bool]  # whether a name may lead to a real path
+
+_OUTSIDE = "leads out of its pod's directory"
 
 
 class Sighting(Struct, gc=False):
@@ -23,6 +26,7 @@ class Sighting(Struct, gc=False):
     doubtful: bool = False
     age: tuple[int, ...] = ()
     via: str | None = None  # if not matched: a name, links and all, by which a glob reached its directory
+    fenced: bool = False
 
     @property
     def key(self) -> FileKey:
@@ -41,13 +45,31 @@ class OwnFiles(Struct, frozen=True):
     keys: frozenset[FileKey] = frozenset()
 
 
+class _FencedDirectories(Directories):
+    """A link to / must not send a scan through the whole machine."""
+
+    def __init__(self, fence: Fence, passed_over: dict[str, str]) -> None:
+        super().__init__()
+        self._fence = fence
+        self._passed_over = passed_over
+
+    def list(self, path: str) -> Listing | None:
+        if path in self.listed or self._fence(path, os.path.realpath(path)):
+            return super().list(path)
+        self._passed_over[path] = _OUTSIDE
+        return None
+
+
 class Survey:
-    def __init__(self, selection: Selection, known_logs: Mapping[str, str], own: OwnFiles) -> None:
+    def __init__(
+        self, selection: Selection, known_logs: Mapping[str, str], own: OwnFiles, fence: Fence | None = None
+    ) -> None:
         """`known_logs` gives the name of each log that is already followed, by its real path."""
         self.sightings: dict[FileKey, Sighting] = {}
         self.errors: dict[str, str] = {}  # by path: should be read, and cannot be
         self.passed_over: dict[str, str] = {}  # by path: matched, and rightly not read
-        self.directories = Directories()
+        self.directories = _FencedDirectories(fence, self.passed_over) if fence else Directories()
+        self.fence = fence
         self._selection = selection
         self._own = own
         self._matched: dict[str, str] = {}  # names by real path
@@ -75,16 +97,21 @@ class Survey:
     def is_own(self, path: str) -> bool:
         return path in self._own.paths or path.startswith(self._own.directories)
 
+    def is_outside(self, name: str, real: str) -> bool:
+        return self.fence is not None and not self.fence(name, real)
+
     def _match(self, glob: Glob, directory: str, listing: Listing) -> None:
         self._globs.setdefault(listing.real, []).append((directory, glob))
         prefix, real_prefix = directory.rstrip("/") + "/", listing.real.rstrip("/") + "/"
         for name in filter(glob.matches_name, listing.names):
             path = prefix + name
-            if self._selection.exclusions and self._selection.excludes(path):
+            if (self._selection.exclusions or self.fence) and self._selection.excludes(path):
                 self.passed_over[path] = "excluded"
             elif name not in listing.links:
                 self._matched[real_prefix + name] = path
-            elif os.path.exists(real := os.path.realpath(path)):
+            elif self.is_outside(path, real := os.path.realpath(path)):
+                self.passed_over[path] = _OUTSIDE
+            elif os.path.exists(real):
                 self._matched.setdefault(real, path)
             else:
                 self.errors[path] = "is a broken symbolic link"
@@ -128,7 +155,10 @@ class Survey:
             self.errors[sighting.path] = describe(error)
             return
         key, own = sighting.key, self._own
-        if not stat.S_ISREG(sighting.status.st_mode):
+        sighting.fenced = self.fence is not None
+        if self.is_outside(sighting.name, sighting.path):
+            reason = _OUTSIDE
+        elif not stat.S_ISREG(sighting.status.st_mode):
             reason = "is a directory" if stat.S_ISDIR(sighting.status.st_mode) else "is not a regular file"
         elif (
             key in own.keys

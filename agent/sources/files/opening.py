@@ -13,7 +13,7 @@ class UntrustedLink(OSError):
     pass
 
 
-def open_log(path: str, beside: str | None = None) -> int:
+def open_log(path: str, beside: str | None = None, *, follow_links: bool = True) -> int:
     """A symbolic link is followed only if root, our user or the owner of the file made it.
 
     Given `beside`, opens the file of that name in the directory where `path` leads, by the same rule.
@@ -31,6 +31,8 @@ def open_log(path: str, beside: str | None = None) -> int:
             status = os.stat(name, dir_fd=current, follow_symlinks=False)
             flags = _DIRECTORY if remaining else _FILE
             if stat.S_ISLNK(status.st_mode):
+                if not follow_links:
+                    raise UntrustedLink(errno.EACCES, "a part of its path has become a symbolic link")
                 target = os.readlink(name, dir_fd=current)
                 again = os.stat(name, dir_fd=current, follow_symlinks=False)
                 link_owners += {status.st_uid, again.st_uid}

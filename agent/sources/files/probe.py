@@ -13,6 +13,8 @@ ARCHIVE_SAMPLE_BYTES = 2 << 20  # of a compressed file, only this much is unpack
 
 
 def _open(sighting: Sighting) -> int:
+    if sighting.fenced:  # its real path was found to be inside the fence, and must still be real
+        return open_log(sighting.path, follow_links=False)
     if sighting.via:  # a link that may not lead to a log may not lead to its generations either
         return open_log(sighting.via, os.path.basename(sighting.path))
     return open_log(sighting.name if sighting.matched else sighting.path)

@@ -40,6 +40,7 @@ class Roster:
         self.logs: dict[str, list[TrackedFile]] = {}  # generations, oldest first
         self.by_path: dict[str, TrackedFile] = {}
         self.lost_bytes: Counter[str] = Counter()  # by cause
+        self.withheld: set[str] = set()  # logs that are kept, and not read until more is known of their pod
         self._must_commit = False
         self.grown_before_crash: set[str] = set()  # ids whose size may have been saved too small
         self._last_order = 0
@@ -48,7 +49,7 @@ class Roster:
         return iter([file for files in self.logs.values() for file in files])
 
     def origin_of(self, record: FileRecord) -> Origin:
-        return Origin(self.stream, record.id, record.name, record.log, record.inode)
+        return Origin(self.stream, record.id, record.name, record.log, record.inode, record.fields)
 
     def next_order(self) -> int:
         self._last_order += 1
@@ -140,5 +141,6 @@ class Roster:
 _CAUSES = {
     "truncated": "it was truncated or overwritten, and no copy holds them",
     "deleted": "it was deleted while the agent did not have it open",
+    "pod_unknown": "it was deleted, and its pod was gone before the agent could tell if it was selected",
     "spool_full": "it was deleted, its sink is not taking records, and the spool is full",
 }

@@ -122,6 +122,8 @@ class Reconciliation:
         ):
             paths.append(os.path.join(listing.real, listing.inodes.get(record.inode, "")))
         for path in paths:
+            if self._survey.is_outside(record.name, path):
+                continue
             try:
                 status = os.lstat(path)
             except OSError:
@@ -130,7 +132,7 @@ class Reconciliation:
             is_provable = file.descriptor is not None or record.fingerprint.tails
             if status.st_ino == record.inode and is_provable and not self._survey.is_own(path):
                 self._survey.directories.list(os.path.dirname(path))
-                return Sighting(path, record.name, record.log, False, status)
+                return Sighting(path, record.name, record.log, False, status, fenced=bool(self._survey.fence))
         return None
 
     def _is_still(self, file: TrackedFile, sighting: Sighting) -> bool:

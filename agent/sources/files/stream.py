@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -18,11 +19,14 @@ from agent.sources.files.roster import DAY, Roster
 from agent.sources.files.rotation import Reconciliation
 from agent.sources.files.routings import Routings
 from agent.sources.files.spool import Spool
-from agent.sources.files.tracked import Changed, TrackedFile
+from agent.sources.files.tracked import Changed, Cursor, TrackedFile
 from agent.sources.rules import Rules
 from agent.state.records import FileRecord, Running, StreamRecord
 from agent.state.store import Store
 from agent.trouble import Troubles, describe
+
+if TYPE_CHECKING:
+    from agent.sources.kubernetes.gate import PodGate
 
 log = logging.getLogger("tailrace")
 
@@ -39,13 +43,19 @@ class Shared(Struct):
     own_files: OwnFiles
 
 
+class _GatedReader(Reader):
+    def _next_cursor(self, log: str, lane: str) -> Cursor | None:
+        return None if log in self._roster.withheld else super()._next_cursor(log, lane)
+
+
 class FileStream:
     def __init__(self, name: str, config: StreamConfig, rules: Rules, outlet: Outlet, shared: Shared) -> None:
         self.name = name
         self.config = config
-        self.selection = _selection(config)
         self.roster = Roster(name, (), rules, shared.store, shared.descriptors, shared.spool)
-        self.reader = Reader(outlet, self.roster, self.want_scan)
+        self.gate: PodGate | None = None
+        self.selection = self._select()
+        self.reader = _GatedReader(outlet, self.roster, self.want_scan)
         self.troubles = Troubles()
         self.passed_over: dict[str, str] = {}
         self.directories: Collection[str] = ()
@@ -56,6 +66,21 @@ class FileStream:
         self._upkeep = Troubles()
         self._resume()
         self.routings = Routings(self.roster, self.reader)
+
+    def _select(self) -> Selection:
+        """The files that the configuration asks for. For pods' logs, a gate has a say too."""
+        config = self.config
+        paths = [path for path in config.paths if path != STANDARD_STREAM]
+        if not config.kubernetes:
+            if self.gate:
+                self.gate.stop()
+            self.gate, self.roster.withheld = None, set()
+            return Selection(paths, config.exclude)
+        from agent.sources.kubernetes.gate import PodGate
+
+        self.gate = self.gate or PodGate(config.kubernetes, self.roster, self.want_scan)
+        self.gate.configure(config.kubernetes)
+        return self.gate.selection(paths, config.exclude)
 
     def _resume(self) -> None:
         store, spool = self._shared.store, self._shared.spool
@@ -92,7 +117,8 @@ class FileStream:
 
     def reconfigure(self, config: StreamConfig, rules: Rules) -> None:
         """Files stay open and every lane keeps its place."""
-        self.config, self.selection, self.roster.rules = config, _selection(config), rules
+        self.config, self.roster.rules = config, rules
+        self.selection = self._select()
         self.release(keeping=self.selection)
         for file in self.roster:
             for cursor in file.cursors.values():
@@ -102,6 +128,8 @@ class FileStream:
 
     def release(self, keeping: Selection | None = None) -> None:
         """Stop following files. Their watermarks stay, should they be configured again."""
+        if self.gate and not keeping:
+            self.gate.stop()
         for file in self.roster:
             if not keeping or not keeping.takes(file.record.name):
                 self.roster.displace(file)
@@ -121,7 +149,8 @@ class FileStream:
                     self.wants_scan = True
 
     def next_scan_at(self, interval: float) -> float:
-        return max(self._scan_allowed_at, 0.0 if self.wants_scan else self.scanned_at + interval)
+        due = min(self.scanned_at + interval, self.gate.due) if self.gate else self.scanned_at + interval
+        return max(self._scan_allowed_at, 0.0 if self.wants_scan else due)
 
     def scan(self, now: float) -> None:
         began = time.thread_time()
@@ -130,6 +159,7 @@ class FileStream:
             self.selection,
             {log: files[-1].record.name for log, files in roster.logs.items()},
             self._shared.own_files,
+            self.gate.layout.allows if self.gate else None,
         )
         outcome = Reconciliation(
             roster,
@@ -139,6 +169,9 @@ class FileStream:
             from_end=known is None and self.config.start == "end",
         )
         self._deleted, self.wants_scan = outcome.deleted, outcome.unsettled
+        if self.gate:
+            self.gate.review(now)
+            self._deleted = [file for file in self._deleted if file in roster.logs.get(file.record.log, ())]
         self._tend_at = now
         self.directories = survey.to_watch()
         self._report(survey)
@@ -219,12 +252,17 @@ class FileStream:
         for file in self.roster:
             self.reader.touch_if_behind(file)
 
+    def exhausted(self, ignoring: Collection[str]) -> bool:
+        awaits_labels = self.gate is not None and self.gate.due < float("inf")
+        return self.reader.exhausted(ignoring) and not self.wants_scan and not awaits_labels
+
     def problems(self) -> list[str]:
         lost = [
             f"stream {self.name}: {size} bytes were lost ({cause})"
             for cause, size in self.roster.lost_bytes.items()
         ]
-        return self.troubles.lines() + self.reader.troubles.lines() + lost
+        of_pods = self.gate.problems() if self.gate else []
+        return self.troubles.lines() + self.reader.troubles.lines() + of_pods + lost
 
     def secure_deleted(self, deadline: float) -> None:
         """Spool what only our descriptors keep, for as long as there is time."""
@@ -236,7 +274,3 @@ class FileStream:
                 file, self.roster, self.reader.outlet.lanes, self._upkeep
             ):
                 pass
-
-
-def _selection(config: StreamConfig) -> Selection:
-    return Selection([path for path in config.paths if path != STANDARD_STREAM], config.exclude)

@@ -36,9 +36,14 @@ class Tailer:
                 if due := [stream for stream in self.streams if now >= stream.next_scan_at(interval)]:
                     self._scan(due, now)
                 for stream in self.streams:
+                    if stream.gate:  # a reload may have brought it
+                        stream.gate.start(self._bell.ring)
                     stream.turn(now)
                 await self._rest()
         finally:
+            for stream in self.streams:
+                if stream.gate:
+                    stream.gate.stop()
             await self._watcher.close()
 
     @property
@@ -91,7 +96,7 @@ class Tailer:
         self._bell.ring()
 
     def exhausted(self, ignoring: Collection[str] = ()) -> bool:
-        return all(stream.reader.exhausted(ignoring) and not stream.wants_scan for stream in self.streams)
+        return all(stream.exhausted(ignoring) for stream in self.streams)
 
     def problems(self) -> Collection[str]:
         return [problem for stream in self.streams for problem in stream.problems()]

@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: tailrace
+resources: [access.yaml, daemonset.yaml]
+images:
+  - name: tailrace
+    newName: tailrace  # your registry's copy
+configMapGenerator:
+  - name: tailrace
+    files: [tailrace.yaml]
+    options: {disableNameSuffixHash: true}  # the agent reloads it, so pods need not restart
