@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import uuid
 from pathlib import Path
 
@@ -215,3 +216,17 @@ def test_once_waits_for_labels(node):
     node.write(node.pod("once", labels={"app": "a"}), "line")
     node.site.once(env=node.environment)
     assert node.labels() == {"line": {"app": "a"}}
+
+
+def test_a_reload_can_add_a_stream_of_pods_and_change_its_selection(node):
+    node.write(node.pod("red", labels={"team": "red"}), "red")
+    node.write(node.pod("blue", labels={"team": "blue"}), "blue")
+    node.site.configure()
+    daemon = node.start()
+    expected = {}
+    for team in "red", "blue":
+        node.configure(labels=f"team={team}")
+        daemon.process.send_signal(signal.SIGHUP)
+        expected[team] = {"team": team}
+        node.expect(expected)
+    daemon.stop()

@@ -13,9 +13,9 @@ spec:
       terminationGracePeriodSeconds: 60  # the application's time to stop, plus shutdown_timeout
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         # It has no readiness probe: that would let the logs take the application out of service.
