@@ -44,7 +44,7 @@ class ProgressBar(logging.Handler):
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(None),
-            DownloadColumn(),
+            DownloadColumn(binary_units=True),
             TimeRemainingColumn(),
         )
         bar = Progress(

@@ -25,6 +25,7 @@ from agent.telemetry.snapshot import (
     StreamState,
     problems_of,
 )
+from agent.telemetry.workers import worker_totals
 
 if TYPE_CHECKING:
     from agent.daemon.agent import Agent
@@ -55,8 +56,7 @@ def take_snapshot(agent: "Agent") -> Snapshot:
         snapshot.dead_letter_bytes = directory_bytes(agent.store.directory, dead_letters.DIRECTORY_NAME)
     if agent.file_streams and agent.plan.config.watcher != "poll":
         snapshot.polling = any(isinstance(source, Tailer) and _is_polling(source) for source in agent.sources)
-    if agent.workers:
-        agent.workers.add_to(snapshot)
+    worker_totals.add_to(snapshot)
     return snapshot
 
 
@@ -97,7 +97,8 @@ def _stream_state(agent: "Agent", name: str, reads: OldestReads, now: float) -> 
             flow.lag_bytes = valve.lane.unstored_bytes(name)
             flow.lag_seconds = max(0.0, now - min(times, default=now))
     if queue := agent.queues.get(name):
-        state.set_problems([Problem(*line.split(": ", 1)) for line in queue.problems()])
+        lines = [line.partition(": ") for line in queue.problems()]
+        state.set_problems([Problem(subject, cause) for subject, _, cause in lines])
     return state
 
 

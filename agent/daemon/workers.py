@@ -15,6 +15,7 @@ import msgspec
 from agent.config.schema import Config
 from agent.pipeline.retry import Backoff
 from agent.telemetry.snapshot import Snapshot
+from agent.telemetry.workers import worker_totals
 
 log = logging.getLogger("tailrace")
 
@@ -57,29 +58,6 @@ class WorkerPool:
         self._channels: set[asyncio.StreamWriter] = set()
         self._problems: dict[str, None] = {}
         self._stopping = asyncio.Event()
-        self._latest: dict[int, Snapshot] = {}  # by worker
-        self._departed: Snapshot | None = None  # the counters of all that have gone
-        self._restarts = 0
-
-    def renew(self, config: Config) -> None:
-        """Each worker stops cleanly, and its successor gets this configuration."""
-        self._orders = msgspec.structs.replace(self._orders, config=config)
-        for channel in self._channels:
-            _dismiss(channel)
-
-    def add_to(self, snapshot: Snapshot) -> None:
-        snapshot.worker_restarts = self._restarts
-        if self._departed:
-            snapshot.add_counters(self._departed)
-        for latest in self._latest.values():
-            snapshot.add_counters(latest)
-            snapshot.add_conditions(latest)
-
-    def _retire(self, number: int) -> None:
-        if last := self._latest.pop(number, None):
-            if self._departed:
-                last.add_counters(self._departed)
-            self._departed = last
 
     async def run(self) -> None:
         self._tasks = [asyncio.create_task(self._supervise(n)) for n in range(1, self._count + 1)]
@@ -96,18 +74,16 @@ class WorkerPool:
         backoff, failures = Backoff(), 0
         is_one_pass = self._orders.timeout is not None
         while not self._stopping.is_set():
-            began, orders = time.monotonic(), self._orders
+            began = time.monotonic()
             try:
-                status = await self._run_worker(number, orders)
+                status = await self._run_worker(number)
                 fate = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
             except OSError as error:
                 status, fate = 1, f"could not be run: {error}"
             if self._stopping.is_set() or (is_one_pass and not status):
                 return
-            if orders is not self._orders:
-                continue
             failures += 1
-            self._restarts += 1
+            worker_totals.restarts += 1
             if is_one_pass and failures == _ATTEMPTS_IN_ONE_PASS:
                 self._problems[f"worker {number} {fate}"] = None
                 return
@@ -117,7 +93,7 @@ class WorkerPool:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), backoff.next_delay())
 
-    async def _run_worker(self, number: int, orders: Orders) -> int:
+    async def _run_worker(self, number: int) -> int:
         ours, theirs = socket.socketpair()
         with theirs:
             reports, channel = await asyncio.open_unix_connection(sock=ours, limit=_LONGEST_REPORT)
@@ -136,16 +112,16 @@ class WorkerPool:
                 raise
         try:
             log.info("worker %d is process %d", number, process.pid)
-            channel.write(pickle.dumps(orders))
+            channel.write(pickle.dumps(self._orders))
             self._channels.add(channel)
-            if self._stopping.is_set() or orders is not self._orders:
+            if self._stopping.is_set():
                 _dismiss(channel)
             with suppress(ConnectionError):
                 while (line := await reports.readline()).endswith(b"\n"):
-                    self._receive(number, msgspec.convert(json.loads(line), Report))
+                    self._receive(process.pid, msgspec.convert(json.loads(line), Report))
             return await process.wait()
         finally:
-            self._retire(number)
+            worker_totals.retire(process.pid)
             self._channels.discard(channel)
             channel.close()
             if process.returncode is None:
@@ -154,10 +130,10 @@ class WorkerPool:
                     process.kill()
                 await process.wait()
 
-    def _receive(self, number: int, report: Report) -> None:
+    def _receive(self, process: int, report: Report) -> None:
         match report:
             case Measured(snapshot):
-                self._latest[number] = snapshot
+                worker_totals.latest[process] = snapshot
             case Ended(problems):
                 self._problems |= dict.fromkeys(problems)
 

@@ -39,10 +39,11 @@ class Ledger:
         rejected = sum(reject.body.seek(0, os.SEEK_END) + 1 for reject in parcel.rejects)
         dead = min(span, rejected + refused)
         delivered = span - dead
-        is_whole = len(parcel.rows) == len(batch.records) + batch.filtered and len(parcel.rejects) == len(
-            batch.rejects
-        )
-        if not is_whole:
+        if (
+            batch.filtered
+            or len(parcel.rows) < len(batch.records)
+            or len(parcel.rejects) < len(batch.rejects)
+        ):
             delivered = min(delivered, record_bytes(parcel) - refused)
         self.byte_counts[stream, "read"] += span
         self.byte_counts[stream, "delivered"] += delivered
