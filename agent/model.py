@@ -36,6 +36,7 @@ class Origin(Struct, frozen=True):
     log: str = ""  # the same for all generations of one log
     inode: int = 0
     fields: Mapping[str, Any] = {}  # added to every JSON event
+    groups: Mapping[str, str] = {}  # what name_regex found in the live file's name, by name and by number
 
 
 class Reject(Struct):
@@ -61,7 +62,7 @@ class Batch(Struct):
     first_seen: Sequence[tuple[int, float]] = ()
     filtered: int = 0  # records of the span that the stream chose to leave out
     replay_for: str | None = None  # dead letters: the lane that they were meant for
-    columns: Mapping[str, list[Any]] = {}  # fields that the framing gave each record
+    columns: Mapping[str, list[Any]] = {}  # what the framing gave each record; fields, unless named _x
     # Records before each offset go by the routing with that id, which was in force when another
     # lane passed them. All later ones go by the present routing.
     routings: Sequence[tuple[int, str]] = ()
@@ -106,6 +107,17 @@ class Failure(Struct):
     reason: str
 
 
+class Placement(Struct):
+    """Where Kafka put one acknowledged batch."""
+
+    topic: str
+    partition: int
+    first_offset: int  # -1 if the broker knew the batch for a repeat and did not say
+    checksum: int  # CRC-32C of the batch's records section, uncompressed
+    shares: Sequence[tuple[Parcel, Sequence[int]]]  # in order: whose payloads, by index, it holds
+    time: int  # epoch milliseconds
+
+
 class SinkError(Exception):
     """Nothing of this send can be counted on. The message names the cause."""
 
@@ -118,6 +130,7 @@ class Sink:
 
     send_bytes: int = 1 << 20  # the payload bytes that one send should carry at most
     deadline: float | None = 30.0  # a call that takes longer is cancelled and counts as failed
+    on_placed: Callable[[Placement], None] | None = None  # for audits; only Kafka calls it
 
     async def send(self, parcels: Sequence[Parcel]) -> Sequence[Failure]:
         """Hand over the records in order. All that no failure names are *accepted*.

@@ -8,8 +8,8 @@ from agent.chunkers.conversion import CONVERTERS, put_converted
 from agent.chunkers.events import Columns, is_plain_key
 from agent.chunkers.matching import Group
 from agent.chunkers.presets import PRESETS
-from agent.config.convert import suggest
 from agent.config.schema import ChunkerConfig, TimestampConfig
+from agent.config.values import suggest
 from agent.formats.extraction import present
 from agent.formats.patterns import Pattern, PatternError
 from agent.formats.timestamps import TimeParser

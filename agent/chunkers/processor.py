@@ -185,6 +185,8 @@ def _over_framing(captures: Columns, framing: Mapping[str, list[Any]], rows: Seq
     """What the framing says of a record is a default, like the time of reading."""
     merged = dict(captures)
     for key, column in framing.items():
+        if key.startswith("_"):
+            continue
         values = column if rows == range(len(column)) else pick(column, rows)
         merged[key] = overlay(captures[key], values) if key in captures else values
     return merged

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from types import NoneType, UnionType
@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 import msgspec
 
 from agent.config.sections import Section
-from agent.config.values import Parsed, Routes
+from agent.config.values import Extensible, Parsed, Routes, suggest
 from agent.model import ConfigError
 
 T = TypeVar("T")
@@ -31,14 +31,6 @@ class Where(NamedTuple):
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(": ".join(filter(None, (self.place, self.keys, problem))))
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    import difflib
-
-    choices = list(known)
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
-    return f"did you mean '{nearest[0]}'?" if nearest else f"known: {', '.join(choices) or 'none'}"
 
 
 def convert(kind: type[T], data: Any, where: Where) -> T:
@@ -101,7 +93,11 @@ def _section(options: list[type[Section]], data: Any, where: Where) -> Section:
         by_tag = {str(option.__struct_config__.tag): option for option in options}
         if tag_key not in given:
             raise where.error(f"'{tag_key}' is missing; one of {', '.join(by_tag)}")
-        kind = by_tag[_convert(Literal[tuple(by_tag)], given.pop(tag_key), where.at(tag_key))]
+        tag = _convert(Annotated[str, Extensible("sinks", *by_tag)], given.pop(tag_key), where.at(tag_key))
+        if tag not in by_tag:
+            own = {key: given.pop(key) for key in ["encoding"] if key in given}
+            tag, given = "plugin", own | {"plugin": tag, "options": given}
+        kind = by_tag[tag]
     values = convert_fields(kind, given, where)
     for field in msgspec.structs.fields(kind):
         if field.required and field.name not in given:

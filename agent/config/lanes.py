@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from agent.config.convert import Where, convert_fields, suggest
+from agent.config.convert import Where, convert_fields
 from agent.config.schema import Config, SinkConfig
-from agent.config.values import SecretText
+from agent.config.values import SecretText, suggest
 
 
 def resolve_lanes(

@@ -4,11 +4,12 @@ import glob
 import os
 from typing import Any
 
-from agent.config.convert import Where, convert, suggest
+from agent.config.convert import Where, convert
 from agent.config.document import read_yaml
 from agent.config.lanes import resolve_lanes
 from agent.config.logchunk import from_logchunk, is_logchunk
 from agent.config.schema import Config
+from agent.config.values import suggest
 
 _MERGED_KEYS = "sinks", "streams"
 

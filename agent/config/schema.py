@@ -1,15 +1,21 @@
 """The configuration, as types. docs/configuration.md describes each key."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import field
 
 from agent.config.beanstalk import BeanstalkConfig, BeanstalkSourceConfig
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.kafka import KafkaConfig
 from agent.config.kubernetes import KubernetesConfig
+from agent.config.reports import AuditConfig, HeartbeatConfig
 from agent.config.sections import EncodedSinkSection, GiB, MiB, Section
+from agent.config.singer_options import SingerConfig
+from agent.config.thrift import ThriftConfig
 from agent.config.values import (
     Charset,
     Duration,
+    Extensible,
     Fraction,
     Interval,
     Listener,
@@ -24,7 +30,7 @@ from agent.config.values import (
 STANDARD_STREAM = "-"
 
 Content = Literal["text", "json", "syslog"]
-Format = Literal["text", "json", "syslog", "cri", "docker"]
+Format = Annotated[str, Extensible("formats", "text", "json", "syslog", "thrift", "cri", "docker")]
 FieldType = Literal["int", "float", "bool", "str"]
 
 
@@ -37,7 +43,14 @@ class StdoutConfig(EncodedSinkSection, kw_only=True, tag="stdout"):
     pass
 
 
-SinkConfig = KafkaConfig | ElasticsearchConfig | BeanstalkConfig | FileConfig | StdoutConfig
+class PluginConfig(EncodedSinkSection, kw_only=True, tag="plugin"):
+    """Also written with the class as its `type`, and its options beside that."""
+
+    plugin: str
+    options: dict[str, Any] = {}
+
+
+SinkConfig = PluginConfig | KafkaConfig | ElasticsearchConfig | BeanstalkConfig | FileConfig | StdoutConfig
 
 
 class MultilineConfig(Section, kw_only=True):
@@ -91,10 +104,14 @@ class Redaction(Section, kw_only=True):
 class StreamConfig(Section, kw_only=True):
     paths: tuple[Path, ...] = ()
     exclude: tuple[Path, ...] = ()
+    name_regex: Regex | None = None  # the whole file name must match too; its groups can name a topic
+    generations: Literal["rotated", "prefix", "none"] = "rotated"
     beanstalk: BeanstalkSourceConfig | None = None
     kubernetes: KubernetesConfig | None = None
     format: Format | None = None
     content: Content = "text"  # of the records inside cri and docker lines
+    thrift: ThriftConfig = field(default_factory=ThriftConfig)
+    singer: SingerConfig | None = None
     charset: Charset = "utf-8"
     start: Literal["beginning", "end"] = "beginning"
     multiline: MultilineConfig | None = None
@@ -117,6 +134,8 @@ class StreamConfig(Section, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.paths) == bool(self.beanstalk):
             raise ValueError("give either paths or beanstalk")
+        if self.kubernetes:
+            self.kubernetes.check_paths(self.paths)
         if self.beanstalk and self.multiline:
             raise ValueError("multiline needs paths: a job is always one record")
         if not self.sinks and not any(chunker.sinks for chunker in self.chunkers.values()):
@@ -128,13 +147,14 @@ class StreamConfig(Section, kw_only=True):
 
     @property
     def record_format(self) -> Content:
-        framing = self.framing
-        return framing if framing == "json" or framing == "syslog" else self.content
+        return "json" if self.framing == "json" else "syslog" if self.framing == "syslog" else self.content
 
 
 class Config(Section, kw_only=True):
     state_dir: Path | None = "/var/lib/tailrace"
     http: Listener | None = None
+    heartbeat: HeartbeatConfig | None = None
+    audit: AuditConfig | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     watch_config: bool = True

@@ -3,10 +3,11 @@
 import codecs
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from agent.config.units import parse_duration, parse_size
+from agent.plugins import installed
 
 
 class Parsed:
@@ -15,6 +16,29 @@ class Parsed:
     def __init__(self, parse: Callable[[str], Any], *, environment: bool = True) -> None:
         self.parse = parse
         self.environment = environment  # whether ${NAME} is read
+
+
+class Extensible(Parsed):
+    """One of the built-in `choices`, or a plug-in of that `kind`."""
+
+    def __init__(self, kind: str, *choices: str) -> None:
+        super().__init__(self._choose)
+        self.kind, self.choices = kind, choices
+
+    def _choose(self, text: str) -> str:
+        if text.strip().lower() in self.choices:
+            return text.strip().lower()
+        if ":" in text or text in (known := installed(self.kind)):
+            return text
+        raise ValueError(f"'{text}' is not allowed; {suggest(text, [*self.choices, *known])}")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    choices = list(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"known: {', '.join(choices) or 'none'}"
 
 
 class SecretText(str):

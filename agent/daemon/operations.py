@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from agent.config.convert import suggest
+from agent.config.values import suggest
 from agent.daemon.agent import Agent
 from agent.model import Batch, ConfigError, Position, RunError
 from agent.pipeline.outlet import Valve

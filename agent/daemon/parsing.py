@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from agent.chunkers.processor import Processor
-from agent.config.convert import suggest
 from agent.config.flags import as_glob
 from agent.config.schema import Config, StdoutConfig
+from agent.config.values import suggest
 from agent.daemon.launch import outcome, require_files, run_agent
 from agent.daemon.logs import start_logging
 from agent.daemon.plan import Plan

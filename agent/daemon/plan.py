@@ -102,7 +102,8 @@ class Plan:
         }
         sinks = {lane: sink for route in (default, *by_chunker.values()) for lane, sink in route.items()}
         is_plain = (
-            stream.framing == stream.record_format == "text"
+            stream.framing in ("text", "thrift")
+            and stream.record_format == "text"
             and not stream.kubernetes
             and not stream.chunkers
             and not stream.fields

@@ -3,8 +3,9 @@
 from agent.config.beanstalk import BeanstalkConfig
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.kafka import KafkaConfig
-from agent.config.schema import FileConfig, SinkConfig, StdoutConfig
-from agent.model import Sink
+from agent.config.schema import FileConfig, PluginConfig, SinkConfig, StdoutConfig
+from agent.model import ConfigError, Sink
+from agent.plugins import make_plugin
 
 
 def make_sink(config: SinkConfig) -> Sink:
@@ -21,6 +22,11 @@ def make_sink(config: SinkConfig) -> Sink:
             from agent.sinks.beanstalk import BeanstalkSink
 
             return BeanstalkSink(config)
+        case PluginConfig():
+            sink = make_plugin("sinks", config.plugin, **config.options)
+            if not isinstance(sink, Sink):
+                raise ConfigError(f"{config.plugin} is not a subclass of agent.model.Sink")
+            return sink
         case FileConfig():
             from agent.sinks.file import FileSink
 

@@ -19,7 +19,8 @@ from agent.sources import beanstalk_jobs
 from agent.sources.beanstalk_jobs import Jobs
 from agent.sources.cutter import reject_oversize
 from agent.sources.rules import Rules
-from agent.trouble import Troubles, describe
+from agent.network import describe_network
+from agent.trouble import Troubles
 
 BATCH_JOBS = 256
 WINDOW_BATCHES = 8
@@ -145,7 +146,7 @@ class BeanstalkSource:
             self._bell.ring()
 
     def _lose(self, connection: Connection, error: OSError) -> None:
-        self._troubles.report(self._subject, describe(error))
+        self._troubles.report(self._subject, describe_network(error))
         connection.close()
         self._close_idle()  # whatever broke one has most likely broken them all
 

@@ -113,7 +113,13 @@ class Roster:
     def lose_after(self, file: TrackedFile, kept: int, cause: str) -> None:
         """The file's content past `kept` is gone. What a lane has not read of that is lost."""
         record = file.record
-        read = min((cursor.cutter.position.sent for cursor in file.cursors.values()), default=record.size)
+        read = min(
+            (
+                c.cutter.position.offset if c.cutter.due else c.cutter.position.sent
+                for c in file.cursors.values()
+            ),
+            default=record.size,
+        )
         reported = record.lost_from is not None
         lost = (record.size if record.lost_from is None else record.lost_from) - max(kept, read)
         if lost > 0 or not reported:

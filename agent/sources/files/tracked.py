@@ -156,7 +156,7 @@ class TrackedFile:
 
     def _reopen(self) -> None:
         try:
-            descriptor = open_log(self.record.path)
+            descriptor = open_log(self.record.path, follow_links=False)
         except FileNotFoundError:
             raise Changed from None
         status = os.fstat(descriptor)

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]  # a child process started here can import this
 
 def parcel(payloads, path="/var/log/app.log"):
     size = sum(map(len, payloads))
-    batch = Batch(Origin("app", path, path), 0, size, payloads, list, 0.0)
+    batch = Batch(Origin("app", path, path, path), 0, size, payloads, list, 0.0)
     return Parcel(batch, range(len(payloads)), payloads, size)
 
 
