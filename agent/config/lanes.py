@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 
 from agent.config.convert import Where, convert_fields
+from agent.config.kafka import KafkaConfig
+from agent.config.reports import ReportSection
 from agent.config.schema import Config, SinkConfig
 from agent.config.values import SecretText, suggest
 
@@ -28,6 +30,20 @@ def resolve_lanes(
         shown = ",".join(f"{key}={_shown(value)}" for key, value in sorted(values.items()))
         lanes[f"{name}{{{shown}}}" if values else str(name)] = sink
     return lanes
+
+
+def report_sink(config: Config, section: ReportSection, key: str = "") -> SinkConfig:
+    """Where the heartbeat or the audit goes. `key` names it in errors."""
+    has_topic = isinstance(config.sinks.get(section.sink), KafkaConfig)
+    overrides = {"topic": section.topic} if section.topic and has_topic else {}
+    [sink] = resolve_lanes(config, {section.sink: overrides}, Where("", key)).values()
+    if (
+        has_topic
+        and not section.topic
+        and any(section.sink in stream.sinks for stream in config.streams.values())
+    ):
+        raise Where("", key).error("needs a topic of its own, as its sink carries logs too")
+    return sink
 
 
 def _shown(value: Any) -> str:

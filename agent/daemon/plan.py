@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agent.chunkers.processor import Processor, Routing, Shape
 from agent.config.convert import Where
 from agent.config.elasticsearch import ElasticsearchConfig
-from agent.config.lanes import resolve_lanes
+from agent.config.lanes import report_sink, resolve_lanes
 from agent.config.schema import (
     STANDARD_STREAM,
     ChunkerConfig,
@@ -66,6 +66,9 @@ class StreamPlan(Struct):
 class Plan:
     def __init__(self, config: Config) -> None:
         self.config = config
+        for key, report in ("heartbeat", config.heartbeat), ("audit", config.audit):
+            if report:
+                report_sink(config, report, key)
         self.streams = {name: self._stream(name, stream) for name, stream in config.streams.items()}
         self.lanes = {lane: sink for stream in self.streams.values() for lane, sink in stream.sinks.items()}
 

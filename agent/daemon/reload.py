@@ -25,6 +25,7 @@ _HANDOVER_SECONDS = 3.0  # for a sink that is being replaced to store what it ha
 _RELOADED_KEYS = (
     "sinks",
     "streams",
+    "heartbeat",
     "shutdown_timeout",
     "drain_on_stop",
     "log_level",
