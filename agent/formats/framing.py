@@ -3,9 +3,9 @@
 Framers keep no state. Bytes that one leaves unconsumed are offered again, with whatever followed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -22,6 +22,9 @@ class Frames(Struct):
     records: list[bytes]
     consumed: int  # never passes a record that could still grow, even if FINAL has it in `records`
     starts: Callable[[], Sequence[int]]  # of the records, within the bytes offered
+    columns: Mapping[str, list[Any]] = {}  # a value for each record; fields of its event, unless named _x
+    rejects: Sequence[tuple[int, int, str]] = ()  # start, end and reason of bytes for the dead letters
+    filtered: int = 0  # records that were left out on purpose
 
 
 class Framer(Protocol):

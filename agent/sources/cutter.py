@@ -173,6 +173,7 @@ class Cutter:
             return [start + relative for relative in frames.starts()]
 
         batch = Batch(content.origin, self.position.offset, sent, frames.records, offsets, time.time())
+        batch.columns, batch.filtered = frames.columns, frames.filtered
         self.position = Position(start + frames.consumed, sent)
         return batch
 
