@@ -175,6 +175,10 @@ class Gauge(Protocol):
     def has_room(self) -> bool:
         """Can take a share of a read made for another lane."""
 
+    @property
+    def paused(self) -> bool:
+        """Held by an operator or a decider."""
+
     def stalled_for(self) -> float:
         """Seconds for which it has held records without getting any accepted."""
 

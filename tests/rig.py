@@ -28,7 +28,7 @@ class HandLane:
 
     def __init__(self):
         self.records, self.rejects, self.queue = [], [], []
-        self.stalled = False
+        self.stalled = self.paused = False
         self.stalled_seconds = 0.0
 
     @property

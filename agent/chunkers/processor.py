@@ -50,7 +50,7 @@ class Processor:
         self.taps: list[Callable[[Batch, list[bytes]], None]] = []  # each is shown every event
         self._config = config
         self._routing = routing
-        self._screen = Screen(config, where)
+        self.screen = Screen(config, where)
         self._host = os.uname().nodename
         self._warned: set[str] = set()
         chunkers = [
@@ -84,7 +84,7 @@ class Processor:
 
     def process(self, batch: Batch, lanes: Collection[str]) -> dict[str, Parcel]:
         """A parcel for each of `lanes`, if only an empty one."""
-        batch = self._screen.apply(batch)
+        batch = self.screen.apply(batch)
         shapes = {self._routing.shapes[lane] for lane in lanes}
         groups = [Group(NO_MATCH, range(len(batch.records)))]
         events: list[bytes] = []

@@ -27,7 +27,7 @@ class Screen:
         self._drop = [
             Extractor(compile_pattern(regex, f"{where}.drop"), captures=False) for regex in config.drop
         ]
-        self._threshold = None if config.sample == 1 else config.sample * _RANGE
+        self.share = config.sample
         self._is_json = config.record_format == "json"
         self._drops_blanks = config.record_format in ("json", "syslog") and not config.beanstalk
 
@@ -41,7 +41,7 @@ class Screen:
             if self._redactors:
                 batch, texts = self._redact(batch, texts)
             rows = self._select(texts, rows)
-        if (threshold := self._threshold) is not None:
+        if (threshold := self.share * _RANGE) < _RANGE:
             # By place and content, so that every lane and every re-read picks the same records.
             hashes = list(map(zlib.crc32, batch.records, batch.offsets()))
             rows = [row for row in rows if hashes[row] * _MIXER % _RANGE < threshold]

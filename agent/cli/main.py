@@ -6,7 +6,7 @@ import sys
 import click
 
 from agent import __version__
-from agent.cli import checking, converting, dead_letters, operating, shipping
+from agent.cli import checking, converting, dead_letters, operating, shipping, status
 from agent.model import ConfigError, RunError
 
 
@@ -23,6 +23,8 @@ for command in (
     checking.parse,
     converting.convert_config,
     dead_letters.dead_letters,
+    status.status,
+    status.why,
     operating.ping,
     operating.reload,
     operating.pause,

@@ -13,8 +13,8 @@ from agent.config.units import show_size
 from agent.daemon.plan import Plan
 from agent.formats.extraction import ABSENT
 from agent.sources.files.discovery import OwnFiles, Survey
-from agent.sources.files.globs import Selection
 from agent.sources.files.opening import open_log
+from agent.sources.files.selection import Selection
 from agent.trouble import describe
 
 
@@ -26,7 +26,7 @@ def describe_streams(plan: Plan) -> Iterator[str]:
         for pattern in stream.config.paths:
             yield f"  {pattern}"
             if pattern != STANDARD_STREAM:
-                found = _matches(Selection([pattern], stream.config.exclude), plan.own_files())
+                found = _matches(Selection.of(stream.config, [pattern]), plan.own_files())
                 yield from [f"    {path}: {note}" for path, note in sorted(found.items())] or [
                     "    no files yet"
                 ]

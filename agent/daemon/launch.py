@@ -15,7 +15,7 @@ from agent.daemon.plan import ConfigSource, Plan
 from agent.daemon.process import run_loop
 from agent.model import RunError
 from agent.sources.files.discovery import OwnFiles, Survey
-from agent.sources.files.globs import Selection
+from agent.sources.files.selection import Selection
 from agent.sources.stdin import Confirmations
 from agent.state.store import Store
 
@@ -61,6 +61,10 @@ def launch(
 
             agent.hire = lambda config: WorkerPool(workers, Orders(config, timeout, log_level))
         agent.open_queues()
+        if timeout is None or any(stream.singer for stream in config.streams.values()):
+            from agent.daemon.deciders import Deciders
+
+            agent.on_tick.append(Deciders(agent).apply)  # the first tick comes before the first read
 
     with closing(Store(config.state_dir)) as store:
         agent = run_agent(plan, store, timeout, open_sources, source)

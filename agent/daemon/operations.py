@@ -14,6 +14,7 @@ import msgspec
 
 from agent.config.values import suggest
 from agent.daemon.agent import Agent
+from agent.daemon.snapshot import describe_file, take_snapshot
 from agent.model import Batch, ConfigError, Position, RunError
 from agent.pipeline.outlet import Valve
 from agent.sources.files.tracked import Cursor
@@ -68,13 +69,9 @@ class Operations:
         yield {"process": os.getpid()}
 
     async def do_status(self) -> Replies:
-        from agent.daemon.snapshot import take_snapshot
-
         yield take_snapshot(self._agent)
 
     async def do_files(self, path: str) -> Replies:
-        from agent.daemon.snapshot import describe_file
-
         yield describe_file(self._agent, path)
 
     async def do_reload(self) -> Replies:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agent.chunkers.chunker import compile_pattern
 from agent.chunkers.processor import Processor, Routing, Shape
 from agent.config.convert import Where
 from agent.config.elasticsearch import ElasticsearchConfig
@@ -120,6 +121,8 @@ class Plan:
                 "`hits` could send a record elsewhere when its file is read again; "
                 "with files it needs chunkers without sinks of their own, and no Elasticsearch"
             )
+        if stream.name_regex is not None:
+            compile_pattern(stream.name_regex, f"streams.{name}.name_regex")
         rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day)
         return StreamPlan(stream, rules, Processor(name, stream, routing), sinks)
 

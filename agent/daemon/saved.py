@@ -13,11 +13,11 @@ from agent.daemon.snapshot import directory_bytes
 from agent.model import RunError
 from agent.sources.files import identity, spool
 from agent.sources.files.discovery import Sighting, Survey
-from agent.sources.files.globs import Selection
 from agent.sources.files.opening import open_log
+from agent.sources.files.selection import Selection
 from agent.state import dead_letters
 from agent.state.records import FileRecord, StreamRecord
-from agent.state.store import DATABASE_NAME, _Damaged, decode_rows, read_rows
+from agent.state.store import DATABASE_NAME, Damaged, decode_rows, read_rows
 from agent.telemetry.lag import add_lag, worst
 from agent.telemetry.reasons import OLD_GENERATION, why_not_read
 from agent.telemetry.snapshot import (
@@ -45,7 +45,7 @@ def _saved_rows(state_dir: str | None) -> Rows:
             shutil.copy(f"{path}-wal", scratch)
         try:
             return read_rows(copy)
-        except _Damaged as damage:
+        except Damaged as damage:
             raise RunError(f"{path} is damaged ({damage}); the next start reads every file again") from None
 
 
@@ -53,7 +53,7 @@ class _SavedStream:
     def __init__(self, plan: Plan, name: str, rows: Rows, now: float) -> None:
         config = plan.streams[name].config
         self.name = name
-        self.selection = Selection([path for path in config.paths if path != STANDARD_STREAM], config.exclude)
+        self.selection = Selection.of(config)
         self.files: dict[str, FileState] = {}  # by real path
         self.missing: list[FileState] = []
         self._lanes = plan.streams[name].lanes

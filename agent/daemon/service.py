@@ -3,13 +3,16 @@
 import asyncio
 import signal
 import time
+from http import HTTPStatus
 
 from agent.daemon import control
 from agent.daemon.agent import Agent
+from agent.daemon.heartbeat import send_heartbeats, singer_view
 from agent.daemon.notify import Notifier
 from agent.daemon.operations import Operations
 from agent.daemon.plan import ConfigSource
 from agent.daemon.reload import Reloader
+from agent.daemon.snapshot import take_snapshot
 from agent.model import RunError
 
 
@@ -17,6 +20,7 @@ async def attach_services(agent: Agent, source: ConfigSource | None) -> Notifier
     """Binds its sockets before any file is read, so that a busy port stops the start."""
     config, notifier = agent.plan.config, Notifier()
     agent.on_tick.append(lambda: notifier.tick(agent.stopping))
+    agent.services.append(lambda: send_heartbeats(agent))
     reload = _cannot_reload
     if source:
         reloader = Reloader(agent, source.path, source.load, notifier)
@@ -24,14 +28,16 @@ async def attach_services(agent: Agent, source: ConfigSource | None) -> Notifier
         agent.services.append(reloader.watch)
         reload = reloader.reload
     if config.http:
-        from agent.daemon.snapshot import take_snapshot
-        from agent.telemetry.http import HttpServer
+        from agent.telemetry.http import HttpServer, Response
 
         server = HttpServer(
             config.http,
             lambda: take_snapshot(agent),
             lambda: time.monotonic() - agent.ticked_at,
             lambda: not agent.stopping,
+        )
+        server.routes["/stats.txt"] = lambda: Response(
+            HTTPStatus.OK, singer_view(agent, server.snapshot()).stats_text().encode()
         )
         await server.bind()
         agent.services.append(server.serve)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from agent.sources.files.discovery import Survey
-from agent.sources.files.roster import _CAUSES as LOSS_CAUSES
+from agent.sources.files.roster import LOSS_CAUSES
 from agent.sources.files.stream import FileStream
 from agent.sources.files.tailer import Tailer
 from agent.state import dead_letters
@@ -55,13 +55,9 @@ def take_snapshot(agent: "Agent") -> Snapshot:
     if agent.store.directory:
         snapshot.dead_letter_bytes = directory_bytes(agent.store.directory, dead_letters.DIRECTORY_NAME)
     if agent.file_streams and agent.plan.config.watcher != "poll":
-        snapshot.polling = any(isinstance(source, Tailer) and _is_polling(source) for source in agent.sources)
+        snapshot.polling = any(isinstance(source, Tailer) and source.is_polling for source in agent.sources)
     worker_totals.add_to(snapshot)
     return snapshot
-
-
-def _is_polling(tailer: Tailer) -> bool:
-    return tailer._follow and not tailer._watcher.complete
 
 
 def directory_bytes(state_dir: str, name: str) -> int:
@@ -82,7 +78,8 @@ def _stream_state(agent: "Agent", name: str, reads: OldestReads, now: float) -> 
     chunking = outlet.processor.chunking
     state = StreamState(
         chunker_hits={chunker.name: hits for chunker, hits in zip(chunking.chunkers, chunking.matcher.hits)},
-        oddities=dict.fromkeys(_ODDITIES, 0) | outlet.processor.counts,
+        oddities=dict.fromkeys(_ODDITIES, 0)
+        | dict(outlet.processor.counts + agent.plan.streams[name].rules.counts),
     )
     has_files = agent.file_stream(name) is not None
     for key, valve in outlet.lanes.items():
@@ -114,7 +111,7 @@ def _add_files(state: StreamState, files: FileStream, reads: OldestReads, now: f
     clock.keep_only(behind)
     add_lag(state, behind.values())
     state.lost_bytes = dict.fromkeys(LOSS_CAUSES, 0) | files.roster.lost_bytes
-    state.set_problems(problems_of(files.troubles) + problems_of(files.reader.troubles))
+    state.set_problems([problem for troubles in files.all_troubles() for problem in problems_of(troubles)])
     return list(behind.values())
 
 

@@ -82,6 +82,7 @@ class StreamOutlet:
         for until, key in [*batch.routings, (batch.end + 1, "")]:
             part = batch.only([row for row, offset in enumerate(offsets) if start <= offset < until])
             part.rejects = [reject for reject in batch.rejects if start <= reject.offset < until]
+            part.start, part.end = (max(batch.start, min(batch.end, edge)) for edge in (start, until))
             if part.records or part.rejects or not key:
                 yield part, self._past.get(key, self.processor)
             start = until

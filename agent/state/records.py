@@ -68,6 +68,7 @@ class StreamRecord(Struct):
     name: str
     paths: tuple[str, ...]
     exclude: tuple[str, ...]
+    name_regex: str | None = None
 
 
 class RoutingRecord(Struct):

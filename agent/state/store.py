@@ -7,7 +7,7 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ _SCHEMA = "CREATE TABLE records (kind TEXT, key TEXT, body BLOB, crc INTEGER, PR
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
 
-class _Damaged(Exception):
+class Damaged(Exception):
     pass
 
 
@@ -46,6 +46,7 @@ class Store:
     def __init__(self, directory: str | None) -> None:
         self.directory = directory
         self.troubles = Troubles()
+        self.before_commit: list[Callable[[], None]] = []  # what they put is saved with the rest
         self._changed: dict[tuple[str, str], Any] = {}
         self._database: sqlite3.Connection | None = None
         if directory is None:
@@ -62,7 +63,7 @@ class Store:
             _create(path, [])
         try:
             read_rows(path)
-        except _Damaged as damage:
+        except Damaged as damage:
             aside = f"{path}.damaged-{int(time.time())}"
             log.error("%s is damaged (%s); kept as %s, and every file is read again", path, damage, aside)
             with suppress(FileExistsError):
@@ -95,8 +96,13 @@ class Store:
     def delete(self, kind: type, key: str) -> None:
         self._changed[kind.__name__, key] = None
 
+    def changed(self, kind: type[T]) -> list[T]:
+        return [record for record in self._changed.values() if type(record) is kind]
+
     def commit(self, *, durable: bool = False) -> bool:
         """Save all changes or none. Unless `durable`, a power cut may undo the latest commits."""
+        for call in self.before_commit:
+            call()
         if self._database and self._changed:
             saved = [_row(*key, record) for key, record in self._changed.items() if record is not None]
             deleted = [key for key, record in self._changed.items() if record is None]
@@ -127,14 +133,14 @@ def read_rows(path: str) -> list[tuple[str, bytes]]:
             if version > FORMAT_VERSION:
                 raise RunError(f"{path} has format version {version}; it needs a newer Tailrace")
             if not version or database.execute("PRAGMA quick_check").fetchone() != ("ok",):
-                raise _Damaged("it fails SQLite's check" if version else "it is empty")
+                raise Damaged("it fails SQLite's check" if version else "it is empty")
             rows = database.execute("SELECT kind, body, crc FROM records").fetchall()
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
-            raise _Damaged(error) from None
+            raise Damaged(error) from None
         raise
     if any(not isinstance(body, bytes) or zlib.crc32(body) != crc for _, body, crc in rows):
-        raise _Damaged("a checksum is wrong")
+        raise Damaged("a checksum is wrong")
     return [(kind, body) for kind, body, _ in rows]
 
 

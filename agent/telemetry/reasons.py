@@ -3,8 +3,8 @@
 import os
 
 from agent.sources.files.discovery import Survey
-from agent.sources.files.globs import Selection
 from agent.sources.files.opening import open_log
+from agent.sources.files.selection import Selection
 from agent.trouble import describe
 
 OLD_GENERATION = "it is an old generation, rotated before the stream's first run"

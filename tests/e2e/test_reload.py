@@ -185,3 +185,15 @@ def test_the_log_can_be_json_and_a_flood_of_one_kind_is_cut_short(site):
     errors = [event["message"] for event in events if event["level"] == "error"]
     assert len(errors) == 60 and "left out" in errors[-1]
     assert yaml.safe_load(events[-1]["timestamp"]).tzinfo
+
+
+def test_a_file_that_is_excluded_and_then_taken_again_resumes(site):
+    site.start()
+    append(site.log, [b"one"])
+    site.tailrace("drain", "-c", site.config)
+    site.configure(exclude="a.log")
+    reload(site)
+    append(site.log, [b"two"])
+    site.configure()
+    reload(site)
+    site.expect([b"one", b"two"])

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 
 from agent.formats.charsets import charset_in_use
 from agent.formats.compression import EXTENSIONS, MAGIC_BYTES
@@ -24,10 +25,14 @@ _CHEAP_REPEAT_BYTES = 64 << 10
 UNFINISHED_ARCHIVE_SECONDS = 60.0
 
 
+class Start(NamedTuple):
+    is_first: Callable[[str], bool]  # for the log of this name
+    from_end: bool
+    ships_old: bool  # generations that were there before the first start
+
+
 class Adoption:
-    def __init__(
-        self, roster: Roster, rotated: set[str], is_first_start: Callable[[str], bool], from_end: bool
-    ) -> None:
+    def __init__(self, roster: Roster, rotated: set[str], start: Start) -> None:
         """`rotated` names the logs of which this scan has found a file moved or gone."""
         self.adopted: list[TrackedFile] = []
         self.awaited: set[str] = set()  # logs with a generation that cannot be judged yet
@@ -35,8 +40,7 @@ class Adoption:
         self.unsettled = False
         self._roster = roster
         self._rotated = rotated
-        self._is_first_start = is_first_start
-        self._from_end = from_end
+        self._start = start
         self._new: set[TrackedFile] = set()
 
     def adopt_all(self, strangers: list[Sighting], unordered: list[tuple[Sighting, TrackedFile]]) -> None:
@@ -61,7 +65,8 @@ class Adoption:
 
     def _consider(self, sighting: Sighting) -> TrackedFile | None:
         skipped = not sighting.matched and (
-            self._is_first_start(sighting.name) or (sighting.doubtful and self._is_neighbour(sighting))
+            (self._start.is_first(sighting.name) and not self._start.ships_old)
+            or (sighting.doubtful and self._is_neighbour(sighting))
         )
         size = sighting.status.st_size
         if (not size and sighting.path != sighting.log) or (
@@ -71,7 +76,7 @@ class Adoption:
             return None
         try:
             with closing(Probe(sighting)) as probe:
-                if not self._is_first_start(sighting.name) and self._must_wait(probe):
+                if not self._start.is_first(sighting.name) and self._must_wait(probe):
                     return None
                 return self._adopt(sighting, probe, skipped)
         except FileNotFoundError:
@@ -142,7 +147,7 @@ class Adoption:
             file.observe(sighting.status)
         if skipped:
             file.close()
-        elif self._from_end:
+        elif self._start.from_end:
             self._skip_to_end(file)
         self.adopted.append(file)
         return file

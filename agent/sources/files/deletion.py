@@ -112,14 +112,20 @@ def delete_if_due(file: TrackedFile, roster: Roster, age: float, troubles: Troub
     # Should we crash right after the unlink, the watermarks must not claim that something is lost.
     if not roster.store.commit(durable=True):
         return
+    folder, name = os.path.split(record.path)
     try:
-        status = os.lstat(record.path)
-        if (status.st_dev, status.st_ino) == file.key and (
-            status.st_size,
-            status.st_mtime_ns,
-        ) == file.signature[:2]:
-            os.unlink(record.path)
-            log.info("%s: deleted, as every sink has all of it", record.path)
+        # Through one descriptor, so that a link swapped in after the check cannot turn the unlink elsewhere.
+        directory = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            status = os.lstat(name, dir_fd=directory)
+            if (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) == (
+                *file.key,
+                *file.signature[:2],
+            ):
+                os.unlink(name, dir_fd=directory)
+                log.info("%s: deleted, as every sink has all of it", record.path)
+        finally:
+            os.close(directory)
     except FileNotFoundError:
         pass
     except OSError as error:

@@ -2,16 +2,16 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
 from agent.sources.files.generations import lineage
-from agent.sources.files.globs import Directories, Glob, Listing, Selection
+from agent.sources.files.globs import Directories, Glob, Listing
+from agent.sources.files.selection import Fence, Selection
 from agent.trouble import describe
 
 FileKey = tuple[int, int]  # device and inode
-Fence = Callable[[str, str], bool]  # whether a name may lead to a real path
 
 _OUTSIDE = "leads out of its pod's directory"
 
@@ -61,15 +61,13 @@ class _FencedDirectories(Directories):
 
 
 class Survey:
-    def __init__(
-        self, selection: Selection, known_logs: Mapping[str, str], own: OwnFiles, fence: Fence | None = None
-    ) -> None:
+    def __init__(self, selection: Selection, known_logs: Mapping[str, str], own: OwnFiles) -> None:
         """`known_logs` gives the name of each log that is already followed, by its real path."""
         self.sightings: dict[FileKey, Sighting] = {}
         self.errors: dict[str, str] = {}  # by path: should be read, and cannot be
         self.passed_over: dict[str, str] = {}  # by path: matched, and rightly not read
+        self.fence = fence = selection.fence
         self.directories = _FencedDirectories(fence, self.passed_over) if fence else Directories()
-        self.fence = fence
         self._selection = selection
         self._own = own
         self._matched: dict[str, str] = {}  # names by real path
@@ -105,6 +103,8 @@ class Survey:
         prefix, real_prefix = directory.rstrip("/") + "/", listing.real.rstrip("/") + "/"
         for name in filter(glob.matches_name, listing.names):
             path = prefix + name
+            if not self._selection.admits_name(name):
+                continue
             if (self._selection.exclusions or self.fence) and self._selection.excludes(path):
                 self.passed_over[path] = "excluded"
             elif name not in listing.links:
@@ -125,6 +125,10 @@ class Survey:
             live_names, doubtful, age = lineage(file_name)
             kin = tuple(prefix + live for live in live_names) if live_names else ()
             log = next((live for live in kin if live in self._logs), None) if kin else None
+            if self._selection.owns_prefixed and not name and (doubtful or not log):
+                beginnings = (path[:end] for end in range(len(path) - 1, len(prefix), -1))
+                if owner := next((live for live in beginnings if live in self._logs), None):
+                    log, kin, doubtful = owner, (owner, *kin), False
             if name:
                 self._sight(
                     Sighting(path, name, path if doubtful else log or path, True, _UNSET, kin, doubtful, age)
@@ -142,7 +146,7 @@ class Survey:
         """A log may have been rotated and not begun again."""
         for directory, glob in self._globs.get(real_directory, ()):
             path = os.path.join(directory, live_name)
-            if glob.matches_name(live_name) and not self._selection.excludes(path):
+            if glob.matches_name(live_name) and self._selection.takes(path):
                 return path
         return None
 

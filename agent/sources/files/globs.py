@@ -97,17 +97,3 @@ def _walk(path: str, parts: Sequence[_Part], directories: Directories) -> Iterat
         else:
             for name in filter(parts[0].matches, [*listing.directories, *listing.links]):
                 yield from _walk(os.path.join(path, name), parts[1:], directories)
-
-
-class Selection:
-    """A stream's `paths` and `exclude`. An exclusion without a slash applies to the file's name."""
-
-    def __init__(self, paths: Sequence[str], exclude: Sequence[str]) -> None:
-        self.globs = list(map(Glob, paths))
-        self.exclusions = [Glob(pattern if "/" in pattern else f"/**/{pattern}") for pattern in exclude]
-
-    def excludes(self, path: str) -> bool:
-        return any(glob.matches(path) for glob in self.exclusions)
-
-    def takes(self, path: str) -> bool:
-        return any(glob.matches(path) for glob in self.globs) and not self.excludes(path)

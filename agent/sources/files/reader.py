@@ -66,7 +66,7 @@ class Reader:
                         logs[log] = None
 
     def _next_cursor(self, log: str, lane: str) -> Cursor | None:
-        for file in self._roster.logs.get(log, ()):
+        for file in () if log in self._roster.withheld else self._roster.logs.get(log, ()):
             cursor = file.cursors.get(lane)
             if file.changed and cursor and file.misses < 2:
                 return None  # its successors wait for the scan that will find it

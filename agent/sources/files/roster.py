@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from agent.config.units import show_size
 from agent.model import Origin, Position
 from agent.sources.files.descriptors import Descriptors
+from agent.sources.files.selection import name_groups
 from agent.sources.files.spool import Spool
 from agent.sources.files.tracked import TrackedFile
 from agent.sources.rules import Rules
@@ -43,13 +44,17 @@ class Roster:
         self.withheld: set[str] = set()  # logs that are kept, and not read until more is known of their pod
         self._must_commit = False
         self.grown_before_crash: set[str] = set()  # ids whose size may have been saved too small
+        self.name_regex: str | None = None
         self._last_order = 0
 
     def __iter__(self) -> Iterator[TrackedFile]:
         return iter([file for files in self.logs.values() for file in files])
 
     def origin_of(self, record: FileRecord) -> Origin:
-        return Origin(self.stream, record.id, record.name, record.log, record.inode, record.fields)
+        groups = self.name_regex and name_groups(self.name_regex, os.path.basename(record.name))
+        return Origin(
+            self.stream, record.id, record.name, record.log, record.inode, record.fields, groups or {}
+        )
 
     def next_order(self) -> int:
         self._last_order += 1
@@ -132,7 +137,7 @@ class Roster:
                 record.path,
                 lost,
                 show_size(lost),
-                _CAUSES[cause],
+                LOSS_CAUSES[cause],
             )
         elif (
             not reported
@@ -141,10 +146,11 @@ class Roster:
             and not record.complete
             and cause != "truncated"
         ):
-            log.error("%s: LOST what was not yet sent of this archive: %s", record.path, _CAUSES[cause])
+            log.error("%s: LOST what was not yet sent of this archive: %s", record.path, LOSS_CAUSES[cause])
 
 
-_CAUSES = {
+LOSS_CAUSES = {
+    "sink_removed": "its sink was taken out of the configuration",
     "truncated": "it was truncated or overwritten, and no copy holds them",
     "deleted": "it was deleted while the agent did not have it open",
     "pod_unknown": "it was deleted, and its pod was gone before the agent could tell if it was selected",

@@ -2,11 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable
 from contextlib import closing
 
 from agent.sources.files import deletion, identity
-from agent.sources.files.adoption import Adoption
+from agent.sources.files.adoption import Adoption, Start
 from agent.sources.files.discovery import Sighting, Survey
 from agent.sources.files.identity import Likeness
 from agent.sources.files.probe import Probe
@@ -24,8 +23,7 @@ class Reconciliation:
         roster: Roster,
         survey: Survey,
         now: float,
-        is_first_start: Callable[[str], bool],
-        from_end: bool,
+        start: Start,
     ) -> None:
         self.touched: list[TrackedFile] = []  # may have something to read
         self.deleted: list[TrackedFile] = []  # can be read only through a descriptor or the spool
@@ -45,7 +43,7 @@ class Reconciliation:
         strangers = sorted(self._unclaimed.values(), key=lambda sighting: sighting.seniority)
         if self._missing or self.deleted:
             self._find_heirs(strangers)
-        adoption = Adoption(roster, self._rotated, is_first_start, from_end)
+        adoption = Adoption(roster, self._rotated, start)
         adoption.adopt_all([found for found in strangers if found.key in self._unclaimed], self._unordered)
         self.touched += adoption.adopted
         self.unsettled |= adoption.unsettled

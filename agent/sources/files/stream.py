@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from agent.config.schema import STANDARD_STREAM, StreamConfig
+from agent.config.schema import StreamConfig
 from agent.model import Outlet
 from agent.sources.cutter import Cutter
 from agent.sources.files import deletion
+from agent.sources.files.adoption import Start
 from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.discovery import OwnFiles, Survey
-from agent.sources.files.globs import Selection, absolute
+from agent.sources.files.globs import absolute
 from agent.sources.files.reader import Reader
 from agent.sources.files.roster import DAY, Roster
 from agent.sources.files.rotation import Reconciliation
 from agent.sources.files.routings import Routings
+from agent.sources.files.selection import Selection
+from agent.sources.files.singer_watermarks import adopt_watermark
 from agent.sources.files.spool import Spool
-from agent.sources.files.tracked import Changed, Cursor, TrackedFile
+from agent.sources.files.tracked import Changed, TrackedFile
 from agent.sources.rules import Rules
 from agent.state.records import FileRecord, Running, StreamRecord
 from agent.state.store import Store
@@ -43,11 +46,6 @@ class Shared(Struct):
     own_files: OwnFiles
 
 
-class _GatedReader(Reader):
-    def _next_cursor(self, log: str, lane: str) -> Cursor | None:
-        return None if log in self._roster.withheld else super()._next_cursor(log, lane)
-
-
 class FileStream:
     def __init__(self, name: str, config: StreamConfig, rules: Rules, outlet: Outlet, shared: Shared) -> None:
         self.name = name
@@ -55,7 +53,7 @@ class FileStream:
         self.roster = Roster(name, (), rules, shared.store, shared.descriptors, shared.spool)
         self.gate: PodGate | None = None
         self.selection = self._select()
-        self.reader = _GatedReader(outlet, self.roster, self.want_scan)
+        self.reader = Reader(outlet, self.roster, self.want_scan)
         self.troubles = Troubles()
         self.passed_over: dict[str, str] = {}
         self.directories: Collection[str] = ()
@@ -69,29 +67,37 @@ class FileStream:
 
     def _select(self) -> Selection:
         """The files that the configuration asks for. For pods' logs, a gate has a say too."""
-        config = self.config
-        paths = [path for path in config.paths if path != STANDARD_STREAM]
+        config, selection = self.config, Selection.of(self.config)
+        self.roster.name_regex = config.name_regex
         if not config.kubernetes:
             if self.gate:
                 self.gate.stop()
             self.gate, self.roster.withheld = None, set()
-            return Selection(paths, config.exclude)
+            return selection
         from agent.sources.kubernetes.gate import PodGate
 
         self.gate = self.gate or PodGate(config.kubernetes, self.roster, self.want_scan)
         self.gate.configure(config.kubernetes)
-        return self.gate.selection(paths, config.exclude)
+        selection.leaves_out = self.gate.leaves_out
+        return selection
 
     def _resume(self) -> None:
-        store, spool = self._shared.store, self._shared.spool
+        store = self._shared.store
         before = next((record for record in store.load(StreamRecord) if record.name == self.name), None)
         # Logs outside this selection have their first start now. After a loss of state none has.
         self._known_selection = self.selection if store.recovering else None
         if before:
-            self._known_selection = Selection(before.paths, before.exclude)
+            self._known_selection = Selection(before.paths, before.exclude, before.name_regex)
+        self._take_up_records()
+
+    def _take_up_records(self) -> None:
+        store, spool = self._shared.store, self._shared.spool
         records = {record.id: record for record in store.load(FileRecord) if record.stream == self.name}
+        followed = {file.record.id for file in self.roster}
         spooled = {}
         for record, kept in spool.found(self.name) if spool else ():
+            if record.id in followed:
+                continue
             spooled[record.id] = kept
             # The header is as of the deletion. Of each watermark, the later one holds.
             saved = records.get(record.id, record)
@@ -101,7 +107,7 @@ class FileStream:
             record.size = max(record.size, saved.size)
             records[record.id] = record
         crash_days = [running.day for running in store.load(Running) if running.stream == self.name]
-        for record in records.values():
+        for record in (record for record in records.values() if record.id not in followed):
             if record.first_seen and record.first_seen[-1][1] // DAY in crash_days:
                 self.roster.grown_before_crash.add(record.id)
             if not self.selection.takes(record.name):
@@ -120,6 +126,7 @@ class FileStream:
         self.config, self.roster.rules = config, rules
         self.selection = self._select()
         self.release(keeping=self.selection)
+        self._take_up_records()
         for file in self.roster:
             for cursor in file.cursors.values():
                 cursor.cutter = Cutter(rules, cursor.cutter.position)
@@ -159,15 +166,18 @@ class FileStream:
             self.selection,
             {log: files[-1].record.name for log, files in roster.logs.items()},
             self._shared.own_files,
-            self.gate.layout.allows if self.gate else None,
         )
-        outcome = Reconciliation(
-            roster,
-            survey,
-            now,
-            is_first_start=lambda name: known is not self.selection and not (known and known.takes(name)),
-            from_end=known is None and self.config.start == "end",
+
+        def is_first_start(name: str) -> bool:
+            return known is not self.selection and not (known and known.takes(name))
+
+        start = Start(
+            is_first_start, known is None and self.config.start == "end", self.selection.owns_prefixed
         )
+        outcome = Reconciliation(roster, survey, now, start)
+        for files in roster.logs.values() if self.config.singer and known is not self.selection else ():
+            if is_first_start(files[-1].record.name) and all(file.is_unread for file in files):
+                adopt_watermark(self.config, files)
         self._deleted, self.wants_scan = outcome.deleted, outcome.unsettled
         if self.gate:
             self.gate.review(now)
@@ -181,7 +191,10 @@ class FileStream:
                 absolute(pattern) if "/" in pattern else pattern for pattern in self.config.exclude
             )
             roster.store.put(
-                self.name, StreamRecord(self.name, tuple(map(absolute, self.config.paths)), exclude)
+                self.name,
+                StreamRecord(
+                    self.name, tuple(map(absolute, self.config.paths)), exclude, self.config.name_regex
+                ),
             )
         roster.grown_before_crash.clear()
         if roster.rules.keeps_first_seen:
@@ -203,7 +216,7 @@ class FileStream:
         if file.deleted_at is not None and file.sealed and file.finished:
             self._deleted.remove(file)
             self.roster.forget(file)
-        elif self.config.delete_after is not None:
+        elif self.config.delete_after is not None and self.config.generations != "exact":
             deletion.delete_if_due(file, self.roster, self.config.delete_after, self._upkeep)
 
     def _report(self, survey: Survey) -> None:
@@ -254,15 +267,28 @@ class FileStream:
 
     def exhausted(self, ignoring: Collection[str]) -> bool:
         awaits_labels = self.gate is not None and self.gate.due < float("inf")
-        return self.reader.exhausted(ignoring) and not self.wants_scan and not awaits_labels
+        paused = self.reader.outlet.lanes.keys() - self._running()
+        return self.reader.exhausted({*ignoring, *paused}) and not self.wants_scan and not awaits_labels
 
     def problems(self) -> list[str]:
         lost = [
             f"stream {self.name}: {size} bytes were lost ({cause})"
             for cause, size in self.roster.lost_bytes.items()
         ]
-        of_pods = self.gate.problems() if self.gate else []
-        return self.troubles.lines() + self.reader.troubles.lines() + of_pods + lost
+        paused = [f"stream {self.name} is paused, with records left unsent"] * (
+            not self.reader.exhausted(self._running())
+        )
+        return [line for troubles in self.all_troubles() for line in troubles.lines()] + lost + paused
+
+    def _running(self) -> set[str]:
+        return {key for key, lane in self.reader.outlet.lanes.items() if not lane.paused}
+
+    def all_troubles(self) -> list[Troubles]:
+        return [
+            self.troubles,
+            self.reader.troubles,
+            *([self.gate.watch.troubles, self.gate.held] if self.gate else []),
+        ]
 
     def secure_deleted(self, deadline: float) -> None:
         """Spool what only our descriptors keep, for as long as there is time."""

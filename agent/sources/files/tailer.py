@@ -47,9 +47,12 @@ class Tailer:
             await self._watcher.close()
 
     @property
+    def is_polling(self) -> bool:
+        return self._follow and not self._watcher.complete
+
+    @property
     def _scan_interval(self) -> float:
-        is_polling = self._follow and not self._watcher.complete
-        return min(POLL_SECONDS, self._rescan_interval) if is_polling else self._rescan_interval
+        return min(POLL_SECONDS, self._rescan_interval) if self.is_polling else self._rescan_interval
 
     def _attend_to_events(self, now: float) -> None:
         changes = self._watcher.drain()

@@ -2,11 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from agent.config.kubernetes import KubernetesConfig, is_met
-from agent.sources.files.globs import Selection
 from agent.sources.files.roster import DAY, Roster
 from agent.sources.files.tracked import TrackedFile
 from agent.sources.kubernetes.api import Api
@@ -27,7 +26,7 @@ class PodGate:
         self._wake: Callable[[], None] = lambda: None
         self._task: asyncio.Task[None] | None = None
         self._unknown_since: dict[str, float] = {}  # by directory
-        self._held = Troubles()
+        self.held = Troubles()
         self.watch = Watch(Api.of(config), self._changed)
         self.configure(config)
 
@@ -52,13 +51,7 @@ class PodGate:
         self._want_scan()
         self._wake()
 
-    def problems(self) -> list[str]:
-        return self.watch.troubles.lines() + self._held.lines()
-
-    def selection(self, paths: Sequence[str], exclude: Sequence[str]) -> Selection:
-        return _PodSelection(paths, exclude, self._leaves_out)
-
-    def _leaves_out(self, path: str) -> bool:
+    def leaves_out(self, path: str) -> bool:
         place = self.layout.place_of(path)
         if not place or not self.layout.wants(place):
             return True
@@ -98,12 +91,12 @@ class PodGate:
                 continue
             else:
                 held.add(subject := f"pod {directory}")
-                self._held.report(subject, _HELD)
+                self.held.report(subject, _HELD)
                 if now - since > DAY and self.watch.pods.is_listed and not self.watch.is_failing:
                     self._give_up(files)
             self._roster.withheld.update(file.record.log for file in files)
-        for subject in self._held.causes.keys() - held:
-            self._held.resolve(subject)
+        for subject in self.held.causes.keys() - held:
+            self.held.resolve(subject)
         self.watch.pods.prune(now, lambda directory: os.path.lexists(self.layout.root + directory))
 
     def _is_worth_a_wait(self, was_selected: bool) -> bool:
@@ -140,14 +133,3 @@ def _saved_metadata(files: list[TrackedFile]) -> dict[str, Any]:
         if "labels" in (fields := file.record.fields.get(_FIELD, {})):
             return {"pod_uid": fields["pod_uid"], "labels": fields["labels"]}
     return {}
-
-
-class _PodSelection(Selection):
-    def __init__(
-        self, paths: Sequence[str], exclude: Sequence[str], leaves_out: Callable[[str], bool]
-    ) -> None:
-        super().__init__(paths, exclude)
-        self._leaves_out = leaves_out
-
-    def excludes(self, path: str) -> bool:
-        return self._leaves_out(path) or super().excludes(path)

@@ -34,10 +34,10 @@ def test_a_first_start_ships_the_generations_that_the_glob_names(make_rig):
 def test_an_unreadable_old_generation_does_not_hold_up_new_ones(rig, monkeypatch):
     real = probe.open_log
 
-    def refusing(path, *beside):
+    def refusing(path, *beside, **options):
         if any(str(name).endswith("a.log.9") for name in (path, *beside)):
             raise OSError(errno.EACCES, "Permission denied")
-        return real(path, *beside)
+        return real(path, *beside, **options)
 
     for module in probe, tracked:
         monkeypatch.setattr(module, "open_log", refusing)
@@ -113,7 +113,7 @@ def test_a_generation_that_could_not_be_opened_at_first_ships_later(make_rig, mo
     def exhausted(path, *beside):
         if any(name.endswith("a-1.log") for name in (path, *beside)):
             raise OSError(errno.EMFILE, "Too many open files")
-        return real(path, *beside)
+        return real(path, *beside, **options)
 
     monkeypatch.setattr(probe, "open_log", exhausted)
     rig.start().settle()

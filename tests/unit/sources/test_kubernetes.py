@@ -169,9 +169,7 @@ def test_links_lead_nowhere_outside_a_pods_directory(make, tmp_path):
 def test_a_link_made_after_the_scan_is_not_followed(make, tmp_path):
     rig = make(watch=False)
     main = rig.write(b"line").parent
-    [sighting] = Survey(
-        rig.stream.selection, {}, OwnFiles(), rig.stream.gate.layout.allows
-    ).sightings.values()
+    [sighting] = Survey(rig.stream.selection, {}, OwnFiles()).sightings.values()
     main.symlink_to(main.rename(tmp_path / "outside"))
     with pytest.raises(OSError, match="symbolic link"):
         Probe(sighting)
