@@ -10,7 +10,7 @@ from agent.cli.options import load
 @click.command("convert-config")
 @click.argument("config_path", metavar="CONFIG")
 def convert_config(config_path: str) -> None:
-    """Print a logchunk configuration in Tailrace's own form."""
+    """Print a logchunk or Singer configuration in Tailrace's own form."""
     from agent.config.export import export_config
     from agent.daemon.logs import printable, start_logging
 

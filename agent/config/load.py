@@ -9,6 +9,8 @@ from agent.config.document import read_yaml
 from agent.config.lanes import resolve_lanes
 from agent.config.logchunk import from_logchunk, is_logchunk
 from agent.config.schema import Config
+from agent.config.singer.files import is_singer, stream_directory
+from agent.config.singer.translation import from_singer, singer_state_dir
 from agent.config.values import suggest
 
 _MERGED_KEYS = "sinks", "streams"
@@ -20,13 +22,16 @@ def load_config(path: str) -> Config:
 
 
 def configured_state_dir(path: str) -> str | None:
+    data = singer_state_dir(path) if is_singer(path) else _read(path)
     return convert(
-        Config, {key: value for key, value in _read(path).items() if key == "state_dir"}, Where(path)
+        Config, {key: value for key, value in data.items() if key == "state_dir"}, Where(path)
     ).state_dir
 
 
 def _read(path: str) -> dict[str, Any]:
     """Each importer takes one test here, and gives data in our own form."""
+    if is_singer(path):
+        return from_singer(path)
     data = _top_level(path)
     if is_logchunk(data):
         return from_logchunk(data, path)
@@ -36,6 +41,8 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def conf_d_files(path: str) -> list[str]:
+    if is_singer(path):
+        return glob.glob(os.path.join(glob.escape(stream_directory(path)), "*.properties"))
     directory = glob.escape(os.path.join(os.path.dirname(path), "conf.d"))
     return sorted(glob.glob(f"{directory}/*.yaml") + glob.glob(f"{directory}/*.yml"))
 
