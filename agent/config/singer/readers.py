@@ -28,6 +28,8 @@ def log_paths(settings: Settings) -> list[str]:
             directories.append(directory)
         if len(directories) + len(pending) > MAX_DIRECTORIES:
             raise settings.error(key, f"stands for more than {MAX_DIRECTORIES} directories; use *")
+    if not directories or "" in directories:
+        raise settings.error(key, "names no directory")
     if any("**" in part and part != "**" for each in directories for part in each.split("/")):
         raise settings.error(key, "** must be a whole part of the path, as in /var/log/**/app")
     # Java's ** spans one directory or more, and ours none or more.

@@ -19,7 +19,7 @@ _UNKNOWN = "n/a"
 _PROVIDER = "com.pinterest.singer.environment.EnvVariableBasedEnvironmentProvider"
 _INJECTOR = "com.pinterest.singer.writer.headersinjectors.LoggingAuditHeadersInjector"
 _REFUSED_FLAGS = {
-    "shadowModeEnabled": "run a copy of the directory with other brokers and its own --state-dir",
+    "shadowModeEnabled": "run a copy with other brokers, no retention and its own --state-dir",
     "adminEnabled": "set it to false, and use `tailrace drain` for the socket's `stop`",
 }
 _REFUSED_KEYS = {
