@@ -133,6 +133,10 @@ class KafkaConfig(EncodedSinkSection, kw_only=True, tag="kafka"):
         return self.tls is not None and self.tls.enabled
 
     @property
+    def prefers_zone(self) -> bool:
+        return self.partitioner in ("local", "local_random", "local_single")
+
+    @property
     def derives_topic(self) -> bool:
         return "{" in self.topic
 

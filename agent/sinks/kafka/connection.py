@@ -11,12 +11,20 @@ from collections.abc import Mapping
 from struct import Struct
 from typing import Any
 
+from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import AIOKafkaConnection
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    SaslAuthenticationFailed,
+    UnsupportedSaslMechanismError,
+)
 from aiokafka.protocol.produce import ProduceRequest
 
 from agent.model import SinkError
 from agent.network import describe_network, describe_silence
+from agent.sinks.kafka.backlog import Slot
+from agent.sinks.kafka.security import Security
 
 # Each failure reaches the lane as an exception with its cause, and is logged there, once.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
@@ -30,28 +38,57 @@ _FIRST_IDEMPOTENT_VERSION = 3  # from here to 7, aiokafka's newest, the request 
 _MAX_IDLE_MS = 240_000  # load balancers forget a quiet connection without telling either end
 
 _HEADER = Struct(f">ihhih{len(_CLIENT_ID)}s")  # size, API key, version, correlation id, client id
-_OPTIONS = Struct(">hhiih")  # no transaction, acks, timeout, one topic, the length of its name
+_OPTIONS = Struct(">hhii")  # no transaction, acks, timeout, the number of topics
+_NAME_LENGTH = Struct(">h")
 _COUNT = Struct(">i")
 _PARTITION = Struct(">ii")  # index, size of the batch
 
 # aiokafka raises NotImplementedError when it shares no version of a request with the broker.
 _FAILURES = (OSError, KafkaError, NotImplementedError, UnicodeError)
+# And these when the broker's half of a login is wrong.
+_LOGIN_FAILURES = (ValueError, KeyError, AssertionError)
+
+
+class _Bearer(AbstractTokenProvider):  # type: ignore[misc]
+    """An OAUTHBEARER login (RFC 7628). aiokafka's own takes the broker's refusal for a welcome."""
+
+    def __init__(self, security: Security) -> None:
+        self._security = security
+
+    async def token(self) -> str:
+        return self._security.token()
+
+    async def step(self, answer: bytes | None) -> tuple[bytes, bool] | None:
+        if answer is None:
+            return f"n,,\x01auth=Bearer {await self.token()}\x01\x01".encode(), True
+        if answer:
+            raise SaslAuthenticationFailed
+        return None
+
+
+class _Link(AIOKafkaConnection):  # type: ignore[misc]
+    def authenticator_oauth(self) -> Any:
+        return self._sasl_oauth_token_provider
 
 
 class Connection:
     """Carries one request at a time. A failure is a SinkError, and leaves the connection closed."""
 
-    def __init__(self, address: Address, timeout: float) -> None:
+    def __init__(self, address: Address, timeout: float, security: Security) -> None:
+        """Raises SinkError if the TLS files cannot be used."""
         host, port = self.address = address
         self._name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._timeout = timeout
         self._timeout_ms = min(max(round(timeout * 1000), 1), 2**31 - 1)
-        self._link = AIOKafkaConnection(
+        self._security = security
+        self._link = _Link(
             host,
             port,
             client_id=_CLIENT_ID.decode(),
             request_timeout_ms=self._timeout_ms,
             max_idle_ms=_MAX_IDLE_MS,
+            sasl_oauth_token_provider=_Bearer(security),
+            **security.link_options(),
         )
         self._transport: asyncio.WriteTransport | None = None
         self._produce: Any = None  # an empty request of the negotiated version
@@ -68,6 +105,9 @@ class Connection:
             self._produce = ProduceRequest(None, _ALL_REPLICAS, 0, []).prepare(self._link._versions)
         except _FAILURES as error:
             raise self._fail(error) from error
+        except _LOGIN_FAILURES:
+            self.close()
+            raise SinkError(f"broker {self._name}: it gave a wrong answer while connecting") from None
         if self._produce.API_VERSION < _FIRST_IDEMPOTENT_VERSION:
             raise self._fail(KafkaError("idempotent writes need Kafka 0.11 or later"))
 
@@ -77,16 +117,16 @@ class Connection:
         except _FAILURES as error:
             raise self._fail(error) from error
 
-    def start_produce(self, topic: str, batches: Mapping[int, list[bytes]]) -> None:
+    def start_produce(self, topics: Mapping[str, Mapping[int, list[bytes]]]) -> None:
         """Write a batch for each partition. Follow this with `finish_produce` or `close`."""
         if self._transport is None or not self.is_open:
             raise self._fail(KafkaConnectionError())
-        name = topic.encode()
-        options = _OPTIONS.pack(-1, _ALL_REPLICAS, self._timeout_ms, 1, len(name))
-        buffers = [b"", options + name + _COUNT.pack(len(batches))]
-        for partition, batch in batches.items():
-            buffers.append(_PARTITION.pack(partition, sum(map(len, batch))))
-            buffers += batch
+        buffers = [b"", _OPTIONS.pack(-1, _ALL_REPLICAS, self._timeout_ms, len(topics))]
+        for topic, batches in topics.items():
+            buffers.append(_NAME_LENGTH.pack(len(topic)) + topic.encode() + _COUNT.pack(len(batches)))
+            for partition, batch in batches.items():
+                buffers.append(_PARTITION.pack(partition, sum(map(len, batch))))
+                buffers += batch
         size = _HEADER.size - _COUNT.size + sum(map(len, buffers))
         request, correlation_id = self._produce, self._link._next_correlation_id()
         buffers[0] = _HEADER.pack(
@@ -98,8 +138,8 @@ class Connection:
         self._link._requests.append((correlation_id, request, answer))
         self._transport.writelines(buffers)
 
-    async def finish_produce(self) -> dict[int, int]:
-        """The broker's error code for each partition."""
+    async def finish_produce(self) -> dict[Slot, tuple[int, int]]:
+        """The broker's error code, and the batch's first offset, for each partition."""
         assert self._in_flight
         answer, timer = self._in_flight
         try:
@@ -108,7 +148,11 @@ class Connection:
             raise self._fail(error) from error
         timer.cancel()
         self._in_flight = None
-        return {result[0]: result[1] for _, results in response.topics for result in results}
+        return {
+            (topic, partition): (code, offset)
+            for topic, results in response.topics
+            for partition, code, offset, *_ in results
+        }
 
     def close(self) -> None:
         if self._in_flight:
@@ -128,11 +172,16 @@ class Connection:
         return SinkError(f"broker {self._name}: {self._cause(error)}")
 
     def _cause(self, error: BaseException) -> str:
+        # Not in the broker's own words, which may quote what it was sent.
+        if isinstance(error, SaslAuthenticationFailed):
+            return "it refused the SASL login"
+        if isinstance(error, UnsupportedSaslMechanismError):
+            return "it does not offer this SASL mechanism"
         if isinstance(error, KafkaConnectionError):
             if not isinstance(error.__cause__, OSError):
-                return (
-                    "it closed the connection" if self._produce else "it does not answer in Kafka's protocol"
-                )
+                if self._produce or self._link._versions:
+                    return "it closed the connection" + self._security.login_hint
+                return "it does not answer in Kafka's protocol" + self._security.tls_hint
             error = error.__cause__
         if isinstance(error, TimeoutError):
             return describe_silence(self._timeout)

@@ -6,10 +6,12 @@ A record with no key, no headers and the timestamp of its batch is
 
 The first and third parts depend on the value's length and are looked up; the second is the same in
 every batch; the last is folded into the first part of the next record. One join puts them together.
+
+A record with a key or headers comes here as a *body*: all that follows the offset delta, ready made.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial, reduce
 from operator import itemgetter
 from struct import Struct
 from typing import Any, NamedTuple
@@ -25,6 +27,7 @@ _BEFORE_LENGTH = 12  # bytes that the length field does not count
 HEADER_BYTES = _UNCHECKED.size + _CHECKED.size
 MAX_RECORDS = 16384  # in one batch; bounds the table of offsets
 MAX_RECORD_OVERHEAD = 17
+NULL = b"\x01"  # a length of -1
 
 # Records are joined in runs, because a join takes 80 bytes of scratch memory a piece.
 # Offsets grow by a byte at 64 and at 8192, so runs end there too.
@@ -40,7 +43,7 @@ class Stamp(NamedTuple):
     sequence: int
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     rest = number << 1  # zigzag, for a number that is not negative
     encoded = bytearray()
     while rest > 0x7F:
@@ -50,16 +53,31 @@ def _varint(number: int) -> bytes:
     return bytes(encoded)
 
 
+def sized(data: bytes | None) -> bytes:
+    """A key, a value, or either half of a header."""
+    return NULL if data is None else varint(len(data)) + data
+
+
+def encode_header(name: str, value: bytes | None) -> bytes:
+    return sized(name.encode()) + sized(value)
+
+
+def _before_body(offset_width: int, length: int) -> bytes:
+    return varint(2 + offset_width + length) + b"\0\0"
+
+
 def _before_value(length: int) -> bytes:
-    return b"\x01" + _varint(length)
+    return b"\x01" + varint(length)
 
 
 def _before_offset(offset_width: int, length: int) -> bytes:
-    return b"\0" + _varint(3 + offset_width + len(_before_value(length)) + length) + b"\0\0"
+    return b"\0" + varint(3 + offset_width + len(_before_value(length)) + length) + b"\0\0"
 
 
-def size_alone(length: int) -> int:
-    """The bytes of an uncompressed batch with one value of this length."""
+def size_alone(length: int, is_body: bool = False) -> int:
+    """The bytes of an uncompressed batch with one value, or body, of this length."""
+    if is_body:
+        return HEADER_BYTES + len(_before_body(1, length)) + 1 + length
     return HEADER_BYTES + len(_before_offset(1, length)) + 1 + len(_before_value(length)) + length
 
 
@@ -85,17 +103,46 @@ class _ByLength:
 
 _BEFORE_VALUE = _ByLength(_before_value)
 _BEFORE_OFFSET = {width: _ByLength(partial(_before_offset, width)) for width in (1, 2, 3)}
+_BEFORE_BODY = {width: _ByLength(partial(_before_body, width)) for width in (1, 2, 3)}
+_LENGTH = _ByLength(varint)
 
 
 @cache
 def _run_layout(start: int, end: int) -> tuple[list[bytes], _ByLength]:
     """Four pieces for each record of a run, with the offsets filled in."""
     pieces = [b""] * (4 * (end - start))
-    pieces[1::4] = map(_varint, range(start, end))
+    pieces[1::4] = map(varint, range(start, end))
     return pieces, _BEFORE_OFFSET[len(pieces[1])]
 
 
-def _encode_records(values: list[bytes]) -> list[bytes]:
+def make_bodies(keys: Iterable[bytes], values: list[bytes], headers: Iterable[bytes]) -> list[bytes]:
+    """`keys` are `sized`, and each of `headers` is a count followed by that many."""
+    if not values:
+        return []
+    lengths = _LENGTH.look_up(itemgetter(*map(len, values)), values)
+    return list(map(b"".join, zip(keys, lengths, values, headers)))
+
+
+def encode_bodies(bodies: list[bytes]) -> list[bytes]:
+    """The records section of a batch."""
+    runs = []
+    start = 0
+    for end in _RUN_ENDS:
+        run = bodies[start:end]
+        offsets = _run_layout(start, end)[0][1 : 4 * len(run) : 4]
+        pieces = run * 3
+        pieces[0::3] = _BEFORE_BODY[len(offsets[0])].look_up(itemgetter(*map(len, run)), run)
+        pieces[1::3] = offsets
+        pieces[2::3] = run
+        runs.append(b"".join(pieces))
+        if end >= len(bodies):
+            return runs
+        start = end
+    raise ValueError(f"a batch holds at most {MAX_RECORDS} records")
+
+
+def encode_values(values: list[bytes]) -> list[bytes]:
+    """The records section of a batch without keys or headers."""
     runs = []
     start = 0
     for end in _RUN_ENDS:
@@ -117,9 +164,14 @@ def _encode_records(values: list[bytes]) -> list[bytes]:
     raise ValueError(f"a batch holds at most {MAX_RECORDS} records")
 
 
-def encode_batch(values: list[bytes], timestamp_ms: int, stamp: Stamp, codec: Codec | None) -> list[bytes]:
-    """One batch of one or more values, as buffers to be written one after the other."""
-    body = _encode_records(values)
+def checksum(buffers: Iterable[bytes]) -> int:
+    return reduce(extend_crc, buffers, 0)
+
+
+def frame_batch(
+    body: list[bytes], count: int, timestamp_ms: int, stamp: Stamp, codec: Codec | None
+) -> list[bytes]:
+    """The batch around a records section, as buffers to be written one after the other."""
     attributes = 0
     if codec:
         plain = b"".join(body)
@@ -127,11 +179,7 @@ def encode_batch(values: list[bytes], timestamp_ms: int, stamp: Stamp, codec: Co
         # Compression must never take a batch over the size that it was cut to.
         if len(packed) < len(plain):
             body, attributes = [packed], codec.attribute
-    count = len(values)
     checked = _CHECKED.pack(attributes, count - 1, timestamp_ms, timestamp_ms, *stamp, count)
-    crc = extend_crc(0, checked)
-    size = HEADER_BYTES
-    for buffer in body:
-        crc = extend_crc(crc, buffer)
-        size += len(buffer)
+    crc = checksum((checked, *body))
+    size = HEADER_BYTES + sum(map(len, body))
     return [_UNCHECKED.pack(0, size - _BEFORE_LENGTH, -1, 2, crc) + checked, *body]

@@ -4,6 +4,8 @@ A broker drops a batch whose stamp it has seen, whatever is in it. So a stamp is
 the very same values, and in any other doubt the partition starts afresh under a new producer id.
 """
 
+from collections.abc import Hashable
+
 from msgspec import Struct
 
 from agent.sinks.kafka.encoding import Stamp
@@ -20,17 +22,17 @@ class _Partition(Struct):
 class Sequences:
     def __init__(self) -> None:
         self._newest: tuple[int, int] | None = None
-        self._partitions: dict[int, _Partition] = {}
+        self._partitions: dict[Hashable, _Partition] = {}
 
     def add_producer(self, producer: tuple[int, int]) -> None:
         self._newest = producer
 
-    def unconfirmed(self, partition: int) -> list[bytes] | None:
+    def unconfirmed(self, partition: Hashable) -> list[bytes] | None:
         """The values which, if they are the next batch, the broker will not store twice."""
         state = self._partitions.get(partition)
         return state.unconfirmed if state else None
 
-    def stamp(self, partition: int, values: list[bytes]) -> Stamp | None:
+    def stamp(self, partition: Hashable, values: list[bytes]) -> Stamp | None:
         """None means that `add_producer` is needed first."""
         state = self._partitions.get(partition)
         if state and (state.unconfirmed not in (None, values) or state.sequence + len(values) > MAX_SEQUENCE):
@@ -43,12 +45,12 @@ class Sequences:
         state.unconfirmed = values
         return Stamp(*state.producer, state.sequence)
 
-    def confirm(self, partition: int) -> None:
+    def confirm(self, partition: Hashable) -> None:
         state = self._partitions[partition]
         state.sequence += len(state.unconfirmed or ())
         state.unconfirmed = None
 
-    def restart(self, partition: int) -> None:
+    def restart(self, partition: Hashable) -> None:
         """Give the partition's next batch a producer id that the partition has not seen."""
         if self._partitions.pop(partition).producer == self._newest:
             self._newest = None

@@ -1,20 +1,20 @@
 """The Kafka sink: acks=all, idempotent, one batch in flight for each partition."""
 
 import asyncio
-import socket
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from agent.config.kafka import KafkaConfig
 from agent.config.sections import MiB
-from agent.model import Failure, Parcel, Sink, SinkError, Verdict
+from agent.model import Failure, Parcel, Placement, Sink, SinkError, Verdict
 from agent.sinks.kafka import errors
 from agent.sinks.kafka.backlog import Backlog
-from agent.sinks.kafka.cluster import Cluster, Layout
+from agent.sinks.kafka.cluster import Cluster, Layout, TopicError
 from agent.sinks.kafka.compression import load_codec
 from agent.sinks.kafka.connection import Address, Connection
-from agent.sinks.kafka.encoding import Stamp, encode_batch
-from agent.sinks.kafka.partitioner import StickyPartitioner
+from agent.sinks.kafka.dispatch import Dispatch, Dispatcher
+from agent.sinks.kafka.encoding import Stamp, checksum, encode_bodies, encode_values, frame_batch
 from agent.sinks.kafka.probe import probe_topic
 from agent.sinks.kafka.sequences import Sequences
 
@@ -22,7 +22,13 @@ from agent.sinks.kafka.sequences import Sequences
 # Whatever lasts longer is for the lane to retry.
 _PAUSES_BEFORE_REPORTING = (0.02, 0.1, 0.3)
 
-_Batch = tuple[Backlog, list[bytes], Stamp]
+
+@dataclass(slots=True)
+class _Batch:
+    backlog: Backlog
+    values: list[bytes]
+    stamp: Stamp
+    checksum: int = 0  # only for an audit
 
 
 class KafkaSink(Sink):
@@ -34,29 +40,26 @@ class KafkaSink(Sink):
         self._patience = 2.5 * config.request_timeout
         self.deadline = self._patience + 5.0
         self._codec = load_codec(config.compression)
-        self._cluster = Cluster(config.brokers, config.topic, config.request_timeout)
+        self._cluster = Cluster(config, config.request_timeout, creates_topics=not config.derives_topic)
+        self._cluster_id: str | None = None
         self._sequences = Sequences()
-        self._partitioner: StickyPartitioner | None = None
+        self._dispatcher = Dispatcher(config)
         self._failing = False
 
     async def send(self, parcels: Sequence[Parcel]) -> Sequence[Failure]:
-        backlogs: list[Backlog] = []
+        dispatch = self._dispatcher.begin(parcels)
         trouble = ""
         try:
             async with asyncio.timeout(self._patience):
-                trouble = await self._persist(parcels, backlogs)
+                trouble = await self._persist(dispatch)
         except TimeoutError:
             self._cluster.suspect(None)
             trouble = f"the brokers took more than {self._patience:g}s"
         self._failing = bool(trouble)
-        if trouble and not backlogs:
-            raise SinkError(self._about_topic(trouble))
-        failures = []
-        for backlog in backlogs:
-            if backlog:
-                backlog.fail(len(backlog), Verdict.RETRY, self._about_topic(backlog.trouble or trouble))
-            failures += backlog.failures
-        return failures
+        if trouble and not dispatch.backlogs and not dispatch.refused:
+            topic = next(iter(dispatch.waiting))
+            raise SinkError(errors.about(topic, dispatch.troubles.get(topic, trouble)))
+        return dispatch.failures(trouble)
 
     async def probe(self, patience: float) -> str:
         return await probe_topic(self._config, patience)
@@ -64,58 +67,59 @@ class KafkaSink(Sink):
     async def close(self) -> None:
         self._cluster.close()
 
-    def _about_topic(self, trouble: str) -> str:
-        return f"topic {self._config.topic}: {trouble}"
-
-    async def _persist(self, parcels: Sequence[Parcel], backlogs: list[Backlog]) -> str:
-        """Fill `backlogs` and work them off. Returns why some records are left, if any are."""
+    async def _persist(self, dispatch: Dispatch) -> str:
+        """Work off the send. Returns why some records are left, if any are."""
         pauses = iter(() if self._failing else _PAUSES_BEFORE_REPORTING)
         report_at = time.monotonic() + self._config.request_timeout / 2
         while True:
             try:
-                layout = await self._cluster.layout()
-                partitioner = self._adopt(layout)
-                if not backlogs:
-                    backlogs += _split(parcels, partitioner)
+                layouts = await self._look_up(dispatch.topics())
+                self._dispatcher.place(dispatch, layouts)
+                backlogs = dispatch.backlogs.values()
                 while ready := [backlog for backlog in backlogs if backlog and not backlog.trouble]:
-                    await self._exchange(await self._cut(ready, layout))
-                trouble = next((backlog.trouble for backlog in backlogs if backlog), "")
+                    await self._exchange(await self._cut(ready, layouts), dispatch.parcels)
+                trouble = dispatch.trouble()
             except SinkError as error:
                 trouble = str(error)
             if not trouble or time.monotonic() > report_at or (pause := next(pauses, None)) is None:
                 return trouble
-            for backlog in backlogs:
-                backlog.trouble = ""
+            dispatch.forget_troubles()
             await asyncio.sleep(pause)
 
-    def _adopt(self, layout: Layout) -> StickyPartitioner:
-        partitioner = self._partitioner
-        if partitioner is None or partitioner.layout is not layout:
-            if partitioner and partitioner.layout.cluster_id != layout.cluster_id:
+    async def _look_up(self, topics: set[str]) -> dict[str, Layout | TopicError]:
+        layouts = await self._cluster.layouts(topics)
+        for layout in layouts.values():
+            if isinstance(layout, Layout) and layout.cluster_id != self._cluster_id:
+                self._cluster_id = layout.cluster_id
                 self._sequences = Sequences()  # another cluster may have given our ids to someone else
-            partitioner = self._partitioner = StickyPartitioner(socket.gethostname(), layout)
-        return partitioner
+        return layouts
 
-    async def _cut(self, backlogs: list[Backlog], layout: Layout) -> dict[Address, list[_Batch]]:
+    async def _cut(
+        self, backlogs: list[Backlog], layouts: dict[str, Layout | TopicError]
+    ) -> dict[Address, list[_Batch]]:
         """The next batch of each backlog, by leader.
 
         Only one, because a broker that refuses a batch may still take the one behind it.
         """
         batches: dict[Address, list[_Batch]] = {}
         for backlog in backlogs:
-            partition = backlog.partition
+            topic, partition = slot = backlog.slot
+            layout = layouts[topic]
+            if isinstance(layout, TopicError):
+                backlog.trouble = str(layout)
+                continue
             if partition not in layout.leaders:
                 backlog.trouble = f"partition {partition} has no leader"
                 self._cluster.suspect(None)
                 continue
-            values = backlog.next_batch(self._config.max_batch_bytes, self._sequences.unconfirmed(partition))
+            values = backlog.next_batch(self._config.max_batch_bytes, self._sequences.unconfirmed(slot))
             if values:
-                while (stamp := self._sequences.stamp(partition, values)) is None:
+                while (stamp := self._sequences.stamp(slot, values)) is None:
                     self._sequences.add_producer(await self._cluster.new_producer())
-                batches.setdefault(layout.leaders[partition], []).append((backlog, values, stamp))
+                batches.setdefault(layout.leaders[partition], []).append(_Batch(backlog, values, stamp))
         return batches
 
-    async def _exchange(self, batches: dict[Address, list[_Batch]]) -> None:
+    async def _exchange(self, batches: dict[Address, list[_Batch]], parcels: Sequence[Parcel]) -> None:
         """Write to every leader, then collect every answer."""
         connections = await self._cluster.connect(batches)
         now = time.time_ns() // 1_000_000
@@ -125,56 +129,59 @@ class KafkaSink(Sink):
                 try:
                     if isinstance(connection, SinkError):
                         raise connection
-                    connection.start_produce(self._config.topic, self._encode(batches[address], now))
+                    connection.start_produce(self._encode(batches[address], now))
                     waiting.append(connection)
                 except SinkError as error:
                     self._hold(address, batches[address], str(error))
             while waiting:
                 address = waiting[-1].address
                 try:
-                    codes = await waiting[-1].finish_produce()
+                    results = await waiting[-1].finish_produce()
                 except SinkError as error:
                     self._hold(address, batches[address], str(error))
                 else:
                     for batch in batches[address]:
-                        self._settle(address, batch, codes.get(batch[0].partition, -1))
+                        code, offset = results.get(batch.backlog.slot, (-1, -1))
+                        if self.on_placed and code in errors.STORED:
+                            self.on_placed(_placement(batch, -1 if code else offset, parcels, now))
+                        self._settle(address, batch, code)
                 waiting.pop()
         finally:
             for connection in waiting:
                 connection.close()
 
-    def _encode(self, batches: list[_Batch], now: int) -> dict[int, list[bytes]]:
-        codec = self._codec
-        return {
-            backlog.partition: encode_batch(values, now, stamp, codec) for backlog, values, stamp in batches
-        }
+    def _encode(self, batches: list[_Batch], now: int) -> dict[str, dict[int, list[bytes]]]:
+        topics: dict[str, dict[int, list[bytes]]] = {}
+        for batch in batches:
+            topic, partition = batch.backlog.slot
+            records = (encode_bodies if batch.backlog.has_bodies else encode_values)(batch.values)
+            if self.on_placed:
+                batch.checksum = checksum(records)
+            framed = frame_batch(records, len(batch.values), now, batch.stamp, self._codec)
+            topics.setdefault(topic, {})[partition] = framed
+        return topics
 
     def _settle(self, leader: Address, batch: _Batch, code: int) -> None:
-        backlog, values, _ = batch
+        backlog, values = batch.backlog, batch.values
         if code in errors.STORED:
-            self._sequences.confirm(backlog.partition)
+            self._sequences.confirm(backlog.slot)
             backlog.accept(len(values))
         elif code in errors.TOO_LARGE:
-            self._sequences.restart(backlog.partition)
-            reason = self._about_topic(errors.explain(code))
+            self._sequences.restart(backlog.slot)
+            reason = errors.about(backlog.slot[0], errors.explain(code))
             backlog.fail(len(values), Verdict.TOO_LARGE, reason)
             backlog.fail(len(backlog), Verdict.RETRY, reason)  # they must not overtake it
         else:
             if code in errors.SEQUENCE_BROKEN:
-                self._sequences.restart(backlog.partition)
+                self._sequences.restart(backlog.slot)
             self._hold(leader, [batch], errors.explain(code))
 
     def _hold(self, leader: Address, batches: list[_Batch], trouble: str) -> None:
         self._cluster.suspect(leader)
-        for backlog, _, _ in batches:
-            backlog.trouble = trouble
+        for batch in batches:
+            batch.backlog.trouble = trouble
 
 
-def _split(parcels: Sequence[Parcel], partitioner: StickyPartitioner) -> list[Backlog]:
-    backlogs: dict[int, Backlog] = {}
-    for index, parcel in enumerate(parcels):
-        partition = partitioner.partition(parcel.batch.origin.log)
-        if partition not in backlogs:
-            backlogs[partition] = Backlog(partition)
-        backlogs[partition].add(index, parcel)
-    return list(backlogs.values())
+def _placement(batch: _Batch, offset: int, parcels: Sequence[Parcel], now: int) -> Placement:
+    shares = [(parcels[parcel], indexes) for parcel, indexes in batch.backlog.front(len(batch.values))]
+    return Placement(*batch.backlog.slot, offset, batch.checksum, shares, now)

@@ -6,8 +6,8 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from agent.model import Verdict
 from agent.sinks.kafka.backlog import Backlog
 from agent.sinks.kafka.compression import load_codec
-from agent.sinks.kafka.encoding import MAX_RECORDS, Stamp, encode_batch, size_alone
-from tests.unit.sinks.parcels import lines, parcel, verdicts
+from agent.sinks.kafka.encoding import MAX_RECORDS, Stamp, encode_values, frame_batch, size_alone
+from tests.unit.sinks.parcels import lines, verdicts
 
 NOW = 1_790_000_000_123
 STAMP = Stamp(2**40 + 7, 3, 123_456)
@@ -17,7 +17,7 @@ CODECS = ["gzip", "snappy", "lz4", "zstd"]
 
 
 def ours(values, codec="none"):
-    return b"".join(encode_batch(values, NOW, STAMP, load_codec(codec)))
+    return b"".join(frame_batch(encode_values(values), len(values), NOW, STAMP, load_codec(codec)))
 
 
 def aiokafkas(values):
@@ -79,9 +79,9 @@ def test_cutting_keeps_the_order_and_the_limit_and_refuses_only_what_cannot_fit(
         [chance.randbytes(chance.randrange(longest)) for _ in range(chance.choice([0, 1, 5, 300]))]
         for _ in range(6)
     ]
-    backlog = Backlog(0)
+    backlog = Backlog(("t", 0))
     for index, group in enumerate(groups):
-        backlog.add(index, parcel(group))
+        backlog.add((index, range(len(group))), group, sum(map(len, group)))
     sent = []
     while backlog:
         if values := backlog.next_batch(limit, None):
