@@ -6,7 +6,7 @@ import sys
 import click
 
 from agent import __version__
-from agent.cli import checking, converting, dead_letters, operating, shipping, status
+from agent.cli import audit, checking, converting, dead_letters, fleet, operating, shipping, status
 from agent.model import ConfigError, RunError
 
 
@@ -23,8 +23,10 @@ for command in (
     checking.parse,
     converting.convert_config,
     dead_letters.dead_letters,
+    audit.audit,
     status.status,
     status.why,
+    fleet.fleet,
     operating.ping,
     operating.reload,
     operating.pause,
