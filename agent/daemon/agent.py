@@ -15,11 +15,12 @@ from agent.pipeline.lane import Lane
 from agent.pipeline.outlet import StreamOutlet
 from agent.sinks import make_sink
 from agent.sources.files.descriptors import Descriptors
-from agent.sources.files.spool import Spool
+from agent.sources.files.spool import Spool, Spooled
 from agent.sources.files.stream import FileStream, Shared
 from agent.sources.files.tailer import Tailer
 from agent.sources.stdin import Confirmations, StdinSource
 from agent.state.dead_letters import DeadLetters
+from agent.state.records import FileRecord
 from agent.state.store import Store
 
 if TYPE_CHECKING:
@@ -33,6 +34,18 @@ _FINISH_POLL_SECONDS = 0.004
 _CLOSE_SECONDS = 2.0
 
 Service = Callable[[], Coroutine[Any, Any, None]]
+
+
+class _Spool(Spool):
+    """A spool file holds watermarks too, and they must not get ahead of the saved audit entries."""
+
+    def __init__(self, state_dir: str, max_bytes: int, store: Store) -> None:
+        super().__init__(state_dir, max_bytes)
+        self._watermarks = store
+
+    def create(self, record: FileRecord, start: int) -> Spooled:
+        self._watermarks.commit()
+        return super().create(record, start)
 
 
 class Agent:
@@ -52,6 +65,8 @@ class Agent:
         self.hire: Callable[[Config], WorkerPool] | None = None  # set if workers serve the queues
         self.services: list[Service] = []  # run beside the sources, and are cancelled at the very end
         self.on_tick: list[Callable[[], None]] = []
+        self.on_connect: list[Callable[[str], None]] = []  # told a stream's name, once it has its lanes
+        self.last_words: list[Service] = []  # run when the lanes have closed
         self.started_at = time.time()
         self.ticked_at = time.monotonic()  # the sign that the loop is alive
         self.stopping = False
@@ -66,6 +81,8 @@ class Agent:
     def connect(self, name: str) -> None:
         """Join a stream to its lanes as the plan has them, making those that are new."""
         stream, files = self.plan.streams[name], self.file_stream(name)
+        if files:
+            files.roster.declare_lanes()
         routings = files.routings.change(stream.routing, stream.lanes) if files else {}
         past = {
             key: earlier
@@ -84,7 +101,10 @@ class Agent:
             stream.config.rate_limit,
         )
         if files:
+            files.roster.declare_lanes(keeping=sinks)
             files.routings.keep_only(sinks)
+        for call in self.on_connect:
+            call(name)
 
     def file_stream(self, name: str) -> FileStream | None:
         return next((stream for stream in self.file_streams if stream.name == name), None)
@@ -92,7 +112,7 @@ class Agent:
     def open_logs(self, *, follow: bool, confirmations: Confirmations | None = None) -> None:
         """Open the streams that read files or standard input."""
         config = self.plan.config
-        spool = Spool(config.state_dir, config.max_spool_bytes) if config.state_dir else None
+        spool = _Spool(config.state_dir, config.max_spool_bytes, self.store) if config.state_dir else None
         self.shared = Shared(self.store, Descriptors(), spool, self.plan.own_files())
         for name, stream in self.plan.streams.items():
             if STANDARD_STREAM in stream.config.paths:
@@ -192,6 +212,7 @@ class Agent:
                 await self._shut_down()
                 for task in [*services, *self._tasks.values()]:
                     task.cancel()
+                await asyncio.gather(*(say() for say in self.last_words))
         finally:
             self.store.commit(durable=True)
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from agent import __version__
 from agent.config.schema import STANDARD_STREAM, Config, StdoutConfig
 from agent.daemon.agent import Agent
+from agent.daemon.auditing import attach_audits
 from agent.daemon.logs import start_logging
 from agent.daemon.plan import ConfigSource, Plan
 from agent.daemon.process import run_loop
@@ -54,6 +55,7 @@ def launch(
         log.warning("-w has no effect: workers serve Beanstalk streams, and there are none")
 
     def open_sources(agent: Agent) -> None:
+        attach_audits(agent)
         confirmations = Confirmations() if confirm else None
         agent.open_logs(follow=timeout is None, confirmations=confirmations)
         if workers:

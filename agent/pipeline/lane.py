@@ -11,9 +11,21 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from agent.bell import Bell
-from agent.model import Failure, Origin, Parcel, Position, Receipt, Reject, Sink, SinkError, Verdict
+from agent.model import (
+    Failure,
+    Origin,
+    Parcel,
+    Placement,
+    Position,
+    Receipt,
+    Reject,
+    Sink,
+    SinkError,
+    Verdict,
+)
 from agent.pipeline.ledger import Ledger, record_bytes
 from agent.pipeline.retry import Backoff, SendSize, take
+from agent.pipeline.witness import Witness
 from agent.state.dead_letters import DeadLetters
 from agent.trouble import Troubles, describe
 
@@ -48,6 +60,7 @@ class Lane:
         self.key = key
         self.sink = sink
         self.ledger = Ledger()
+        self._witnesses: list[Witness] = []
         self.troubles = Troubles()
         self.progressed_at = time.monotonic()
         self.errors = 0
@@ -102,13 +115,15 @@ class Lane:
         batch = parcel.batch
         if not parcel.payloads and not parcel.rejects and self.settled:
             self._accept(parcel, receipt, position)
-            self.ledger.settle()
+            self._settle()
             return
         if not self.busy and not self.troubles.causes:
             self.progressed_at = time.monotonic()
         weight = parcel.size + len(parcel.payloads) * _RECORD_OVERHEAD + _PARCEL_OVERHEAD
         if parcel.payloads is not batch.records or parcel.rejects:
             weight += batch.end - batch.start + len(batch.records) * _RECORD_OVERHEAD
+        for witness in self._witnesses:
+            witness.queued(parcel)
         self._queue.append(_Entry(parcel, receipt, position, weight))
         self._queued += weight
         self._work.ring()
@@ -130,8 +145,24 @@ class Lane:
         self.sink, self._size, self._closing = sink, SendSize(sink.send_bytes), False
         self._backoff.reset()
         self._start_over()
+        for witness in self._witnesses:
+            self._introduce(witness)
+
+    def add_witness(self, witness: Witness) -> None:
+        self._witnesses.append(witness)
+        self._introduce(witness)
+
+    def _introduce(self, witness: Witness) -> None:
+        self.sink.on_placed = self._tell_placed  # only now, as it costs the sink a checksum
+        witness.sink_changed()
+
+    def _tell_placed(self, placement: Placement) -> None:
+        for witness in self._witnesses:
+            witness.placed(placement)
 
     def _start_over(self) -> None:
+        for witness in self._witnesses:
+            witness.voided()
         self.ledger.void()
         self._queue.clear()
         self._in_flight = []
@@ -182,6 +213,8 @@ class Lane:
         batch = parcel.batch
         read = batch.filtered + len(batch.records) + len(batch.rejects)
         self.ledger.accept(receipt, position)
+        for witness in self._witnesses:
+            witness.accepted(parcel, receipt, position)
         self.ledger.count(batch.origin.stream, "read", read)
         self.ledger.count(batch.origin.stream, "filtered", read - len(parcel.payloads) - len(parcel.rejects))
         self.ledger.count_bytes(parcel, self._refused_bytes.pop(id(batch), 0))
@@ -221,6 +254,8 @@ class Lane:
             self._count_delivered(failed, -1)
             if failure.verdict is Verdict.REFUSED or (failure.verdict is Verdict.TOO_LARGE and is_lone):
                 refused.append((failed, failure.reason))
+                for witness in self._witnesses:
+                    witness.refused(failed)
                 self._refused_bytes[id(failed.batch)] += record_bytes(failed)
             else:
                 again[failure.parcel] += failure.indexes
@@ -246,7 +281,12 @@ class Lane:
             self._start_over()
             await self._pause(self._subject, str(error))
         else:
-            self.ledger.settle()
+            self._settle()
+
+    def _settle(self) -> None:
+        for witness in self._witnesses:
+            witness.settled()
+        self.ledger.settle()
 
     async def _bury(self, rejects: list[tuple[Origin, Reject]]) -> None:
         subject = f"dead letters of {self._subject}"

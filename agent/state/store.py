@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from agent.model import RunError
+from agent.state.audit import FileWitness
 from agent.state.disk import sync_directory
 from agent.trouble import Troubles, describe
 
@@ -46,6 +47,7 @@ class Store:
     def __init__(self, directory: str | None) -> None:
         self.directory = directory
         self.troubles = Troubles()
+        self.witness: FileWitness | None = None
         self.before_commit: list[Callable[[], None]] = []  # what they put is saved with the rest
         self._changed: dict[tuple[str, str], Any] = {}
         self._database: sqlite3.Connection | None = None

@@ -9,6 +9,7 @@ from bench.figures import Figures, Metric
 from bench.logs import Logs
 from bench.process import Process
 from bench.soak.account import Account, Disk
+from bench.soak.audit import verify_audit, with_audit
 from bench.soak.storm import Storm
 from bench.trial import POLL_SECONDS, Scale, Trial
 
@@ -31,6 +32,7 @@ class Soak:
     def measure(self, trial: Trial, scale: Scale) -> Figures:
         sinks = [sink for sink in (trial.destination, *trial.others) if isinstance(sink, Durable)]
         assert len(sinks) == 1 + len(trial.others)
+        trial = with_audit(trial)
         trial.logs.clear()
         with closing(Storm(trial, sinks, scale.records or self.records, self.rate)) as storm:
             storm.run()
@@ -46,6 +48,7 @@ class Soak:
             RESCUED: min(account.rescued for account in accounts),
             LOST: max(account.missing for account in accounts),
             REPEATS: max(account.repeats for account in accounts),
+            **verify_audit(trial, disk.destroyed),
             **storm.footprint.figures(),
         }
 

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from agent.config.units import show_size
 from agent.model import Origin, Position
@@ -102,9 +102,20 @@ class Roster:
         if self.by_path.get(file.record.path) is file:
             del self.by_path[file.record.path]
 
+    def declare_lanes(self, keeping: Collection[str] | None = None) -> None:
+        """Tell the audit which lanes each file has, and what those about to be given up will miss."""
+        if not (witness := self.store.witness):
+            return
+        for record in (file.record for file in self):
+            witness.note_lanes(record)
+            for lane in record.marks.keys() - keeping if keeping is not None else ():
+                witness.lost(record, [lane], record.marks[lane].sent, record.routings[-1][0], "sink_removed")
+
     def forget(self, file: TrackedFile) -> None:
         self.displace(file)
         self.unspool(file)
+        if self.store.witness:
+            self.store.witness.ended(file.record)
         file.close()
         file.cursors.clear()
         self.store.delete(FileRecord, file.record.id)
@@ -132,6 +143,7 @@ class Roster:
             file.save()
         if lost > 0:
             self.lost_bytes[cause] += lost
+            self._declare_lost(record, max(kept, read), lost, cause)
             log.error(
                 "%s: LOST %d bytes (%s) that were not yet sent: %s",
                 record.path,
@@ -147,6 +159,11 @@ class Roster:
             and cause != "truncated"
         ):
             log.error("%s: LOST what was not yet sent of this archive: %s", record.path, LOSS_CAUSES[cause])
+            self._declare_lost(record, record.size, 0, cause)
+
+    def _declare_lost(self, record: FileRecord, start: int, length: int, cause: str) -> None:
+        if self.store.witness:
+            self.store.witness.lost(record, record.marks, start, start + length, cause)
 
 
 LOSS_CAUSES = {

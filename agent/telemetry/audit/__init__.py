@@ -1,0 +1,1 @@
+"""The audit: what was delivered where, declared by the agent and checked against Kafka."""
