@@ -8,9 +8,11 @@ import socket
 import struct
 import zlib
 from base64 import b64decode
+from contextlib import closing
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from tests.servers.programs import reserve_port
 from tests.singer_directory import TEXT_READER, singer_directory
@@ -54,7 +56,14 @@ def singer_headers(file, end, nanos):
 
 
 def received(kafka, topic):
-    return [(each.key, each.value, list(each.headers)) for each in kafka.consume(topic)]
+    """The key, value and headers of each message, by partition and then offset."""
+    known = kafka.consume(topic)
+    consumer = Consumer({"bootstrap.servers": kafka.address, "group.id": "unused", "log_level": 0})
+    with closing(consumer):
+        partitions = {each.partition for each in known}
+        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
+        messages = sorted(consumer.consume(len(known), 20), key=lambda got: (got.partition(), got.offset()))
+        return [(got.key(), got.value(), got.headers()) for got in messages]
 
 
 def test_the_tutorial_resumes_from_singers_watermarks(site, mock_cluster, shared_data):
@@ -77,7 +86,7 @@ def test_the_tutorial_resumes_from_singers_watermarks(site, mock_cluster, shared
 
     daemon = site.start("--state-dir", site.state)
     wait_until(lambda: len(mock_cluster.values("singer_tutorial")) >= 8, what="the records")
-    beat = wait_until(lambda: mock_cluster.consume("singer_heartbeat"), what="a heartbeat")[0]
+    wait_until(lambda: mock_cluster.consume("singer_heartbeat"), what="a heartbeat")
     daemon.stop()
     site.once("--state-dir", site.state)
 
@@ -87,7 +96,8 @@ def test_the_tutorial_resumes_from_singers_watermarks(site, mock_cluster, shared
     frames = [thrift.read_bytes()[start : start + 99] for start in range(2 * 99, 5 * 99, 99)]
     payloads = [each[11 : 11 + int.from_bytes(each[7:11])] for each in frames]
     assert sorted(value for value, line in zip(values, lines, strict=True) if not line) == sorted(payloads)
-    assert (beat.key, json.loads(beat.value)["hostname"]) == (HOST, HOST.decode())
+    key, beat, _ = received(mock_cluster, "singer_heartbeat")[0]
+    assert (key, json.loads(beat)["hostname"]) == (HOST, HOST.decode())
     assert all(path.read_text() == text for path, text in watermarks)
     assert "singer.restart.daily" in daemon.log
 
@@ -147,9 +157,9 @@ def test_the_file_name_picks_the_topic_and_the_key_the_partition(site, kafka):
     partitioner = "com.pinterest.singer.writer.partitioners.Crc32ByteArrayPartitioner"
     log = {"logStreamRegex": r"(.+)_\\d+\\.log", "writer.kafka.topic": r"\\1"}
     configure(site, kafka, log | {"writer.kafka.producerConfig.partitioner.class": partitioner})
-    (site.logs / f"{topic}_1.log").write_bytes(b"".join(frame(key, b"x", 1) for key in (b"a", b"hello")))
+    (site.logs / f"{topic}_1.log").write_bytes(b"".join(frame(key, key, 1) for key in (b"a", b"hello")))
     site.once()
-    assert [(each.key, each.partition) for each in kafka.consume(topic)] == [(b"a", 1), (b"hello", 10)]
+    assert [(each.value, each.partition) for each in kafka.consume(topic)] == [(b"a", 1), (b"hello", 10)]
 
 
 def test_a_pods_text_log_keeps_its_line_ends_and_gets_headers(site, kafka):
@@ -169,9 +179,9 @@ def test_a_pods_text_log_keeps_its_line_ends_and_gets_headers(site, kafka):
         | {f"singer.kubernetes.{key}": value for key, value in pods.items()},
     )
     site.once()
-    first, second = kafka.consume(topic)
-    assert (first.key, first.value, second.value) == (None, b"1 one\r\n more\n", b"2 two\n")
-    assert dict(first.headers) == dict(singer_headers(log, 13, 0)) | {
+    (key, first, headers), (_, second, _) = received(kafka, topic)
+    assert (key, first, second) == (None, b"1 one\r\n more\n", b"2 two\n")
+    assert dict(headers) == dict(singer_headers(log, 13, 0)) | {
         "availabilityZone": b"n/a",
         "accountId": b"n/a",
         "hostname": HOST,

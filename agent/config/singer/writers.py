@@ -48,7 +48,7 @@ def log_sink(writer: Settings, max_record_bytes: int, has_zone: bool) -> Data:
     topic = re.sub(r"\\(\d)", r"{group:\1}", writer.text("topic"))
     # Singer's limit is for a request and ours for a batch, which a broker refuses above its own limit.
     needed = max(_BROKER_BATCH_BYTES, max_record_bytes + _RECORD_OVERHEAD)
-    sink = _producer(writer) | {
+    sink: Data = _producer(writer) | {
         writer.placed("topic", "topic"): verbatim(topic),
         "encoding": "raw",
         "skip_leaderless": writer.flag("skipNoLeaderPartitions"),
