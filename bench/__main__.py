@@ -62,6 +62,7 @@ def compare(
             workload.sample,
             workload.files,
             workload.processing.format == "cri",
+            workload.keys if workload.processing.format == "thrift" else None,
         )
         workload.scenario.prepare(logs, scale)
         os.sync()  # or the write-back of the logs would slow whichever shipper goes first

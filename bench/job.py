@@ -26,10 +26,11 @@ class Processing:
     multiline_start: str | None = None  # also has to be a POSIX extended regex, for rsyslog
     chunkers: tuple[Chunker, ...] = ()
     compression: str = "none"
+    reports: bool = False  # with a heartbeat and an audit
 
     @property
     def is_json(self) -> bool:
-        return self.format != "text" or bool(self.chunkers)
+        return self.format not in ("text", "thrift") or bool(self.chunkers)
 
 
 @dataclass(frozen=True)

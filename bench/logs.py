@@ -6,6 +6,8 @@ from random import Random
 from typing import BinaryIO
 from uuid import UUID
 
+from agent.formats.thrift import encode_frame
+
 Sample = Callable[[Random, int], str]
 
 SEED = 1
@@ -16,7 +18,16 @@ CYCLE = 50_000
 class Logs:
     """A directory of log files. Serial numbers run from 0 across all of them."""
 
-    def __init__(self, directory: Path, sample: Sample, files: int, as_pods: bool = False) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        sample: Sample,
+        files: int,
+        as_pods: bool = False,
+        thrift_keys: int | None = None,
+    ) -> None:
+        """With `thrift_keys` the files are Thrift logs with that many distinct keys, or with none."""
+        self._thrift_keys = thrift_keys
         random = Random(SEED)
         self._templates = [f"{sample(random, position)}\n".encode() for position in range(CYCLE)]
         self.directory = directory
@@ -63,5 +74,12 @@ class Logs:
             self.append(path, each + (number < extra))
 
     def _text(self, first: int, count: int) -> bytes:
+        if (keys := self._thrift_keys) is not None:
+            return b"".join(self._frame(serial, keys) for serial in range(first, first + count))
         start = first % CYCLE
         return b"".join(self._templates[start : start + count]) % tuple(range(first, first + count))
+
+    def _frame(self, serial: int, keys: int) -> bytes:
+        """With a timestamp, as Singer's Java client writes it."""
+        key = b"user-%d" % (serial * 7919 % keys) if keys else None
+        return encode_frame(self.record(serial), key, 1_741_000_000 * 10**9 + serial)

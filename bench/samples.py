@@ -43,6 +43,13 @@ def cri_line(random: Random, position: int) -> str:
     return f"{time} {'stdout' if position % 20 else 'stderr'} F {access_line(random, position)}"
 
 
+def payload(random: Random, position: int) -> str:
+    """Exactly 200 bytes, once it has its serial number."""
+    return f"{access_line(random, position)} {random.randbytes(50).hex()}"[
+        : 200 + len(SERIAL) - len(SERIAL % 0)
+    ]
+
+
 def short_line(random: Random, position: int) -> str:
     """About 55 bytes, for a broker that keeps millions in memory."""
     return f"{_clock(position)} INFO {SERIAL} served {random.choice(WORDS)} in {random.randrange(500)} ms"

@@ -45,6 +45,7 @@ class Workload:
     processing: Processing = field(default_factory=Processing)
     sample: Sample = access_line
     files: int = 1
+    keys: int = 0  # distinct ones, in Thrift logs
     destination: Callable[[int], Destination] = KafkaTopic  # is given `partitions`
     partitions: int = 4
     has_peers: bool = True

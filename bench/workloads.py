@@ -4,7 +4,7 @@ from bench.destinations.bulk import BulkEndpoint
 from bench.destinations.durable_kafka import DurableTopic
 from bench.destinations.file import OutputFile
 from bench.job import Chunker, Processing
-from bench.samples import cri_line, java_event, json_line, short_line, syslog_line
+from bench.samples import cri_line, java_event, json_line, payload, short_line, syslog_line
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.latency import Latency
 from bench.scenarios.one_sink_down import OneSinkDown
@@ -72,6 +72,24 @@ WORKLOADS = {
     ),
     "cri": Workload(
         "access lines of 100 pods to JSON", Backlog(), Processing(format="cri"), sample=cri_line, files=100
+    ),
+    "thrift": Workload(
+        "200-byte payloads in Thrift frames",
+        Backlog(),
+        Processing(format="thrift"),
+        sample=payload,
+        has_peers=False,
+    ),
+    "thrift-keyed": Workload(
+        "the same, with 1,000 distinct keys",
+        Backlog(),
+        Processing(format="thrift"),
+        sample=payload,
+        keys=1000,
+        has_peers=False,
+    ),
+    "raw-audit": Workload(
+        "raw, with a heartbeat and an audit", Backlog(), Processing(reports=True), has_peers=False
     ),
     "latency": Workload("append to consumer, 50 lines/s", Latency(rate=50), partitions=1),
     "trickle": Workload(

@@ -9,6 +9,9 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+END_COLUMN = "_end"  # where each record ends: within the bytes offered, and in a batch within the file
+NOT_A_RECORD = "not a record: "  # starts the reason of a dead letter that must never be replayed
+
 
 class Ending(IntEnum):
     """What is known about the end of the bytes offered."""
@@ -25,6 +28,20 @@ class Frames(Struct):
     columns: Mapping[str, list[Any]] = {}  # a value for each record; fields of its event, unless named _x
     rejects: Sequence[tuple[int, int, str]] = ()  # start, end and reason of bytes for the dead letters
     filtered: int = 0  # records that were left out on purpose
+    oddities: Sequence[tuple[int, str]] = ()  # where something is to be counted, and under what name
+
+    def first(self, count: int) -> "Frames":
+        """Fewer records than there are, and all that comes before the next."""
+        starts = self.starts()
+        end = starts[count]
+        return Frames(
+            self.records[:count],
+            end,
+            list(starts[:count]).copy,
+            {name: column[:count] for name, column in self.columns.items()},
+            [reject for reject in self.rejects if reject[0] < end],
+            oddities=[oddity for oddity in self.oddities if oddity[0] < end],
+        )
 
 
 class Framer(Protocol):

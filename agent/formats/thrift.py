@@ -1,7 +1,8 @@
 """Thrift's TBinaryProtocol, and Singer's structs in it. Standard library only, for `agent.client`."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 STOP, BOOL, BYTE, DOUBLE, I16, I32, I64, BINARY, STRUCT, MAP, SET, LIST = (
@@ -24,6 +25,7 @@ _CODES = {BOOL: "?", BYTE: "b", DOUBLE: "d", I16: "h", I32: "i", I64: "q"}
 _SCALARS = {kind: struct.Struct(">" + code) for kind, code in _CODES.items()}
 _FIELD, _LENGTH, _LIST, _MAP = map(struct.Struct, (">Bh", ">I", ">BI", ">BBI"))
 _DEEPEST = 16
+_ONE_MESSAGE = _FIELD.pack(LIST, 1) + _LIST.pack(BINARY, 1)
 
 Field = tuple[int, int, Any]  # id, type, value
 
@@ -34,6 +36,10 @@ class ThriftError(ValueError):
 
 class Truncated(ThriftError):
     """They could be the start of it."""
+
+    def __init__(self, needed: int) -> None:
+        super().__init__("the struct is cut short")
+        self.needed = needed  # it reaches this offset at least
 
 
 def encode_struct(fields: Iterable[Field]) -> bytes:
@@ -80,30 +86,40 @@ def decode_value(kind: int, data: bytes, start: int, end: int) -> Any:
     (inner, count), items = _LIST.unpack_from(data, start), []
     start += _LIST.size
     for _ in range(count):
-        after = _skip(inner, data, start, end, 0)
+        after = _skip(inner, data, start, end, 0, repeat(True))
         items.append(decode_value(inner, data, start, after))
         start = after
     return items
 
 
-def walk(data: bytes, at: int, limit: int, depth: int = 0) -> Iterator[tuple[int, int, int, int]]:
+def walk(
+    data: bytes, at: int, limit: int, most_values: int | None = None
+) -> Iterator[tuple[int, int, int, int]]:
     """Each field of the struct at `at`: id, type, and where its value starts and ends.
 
-    Nothing is copied, and nothing past `limit` is looked at.
+    Nothing is copied, and nothing past `limit` is looked at. `most_values` bounds the work.
     """
+    return _walk(data, at, limit, 0, repeat(True) if most_values is None else repeat(True, most_values))
+
+
+def _walk(
+    data: bytes, at: int, limit: int, depth: int, steps: Iterator[bool]
+) -> Iterator[tuple[int, int, int, int]]:
     while kind := data[_within(at + 1, limit) - 1]:
         start = _within(at + _FIELD.size, limit)
-        id_, at = _FIELD.unpack_from(data, at)[1], _skip(kind, data, start, limit, depth)
+        id_, at = _FIELD.unpack_from(data, at)[1], _skip(kind, data, start, limit, depth, steps)
         yield id_, kind, start, at
 
 
 def _within(end: int, limit: int) -> int:
     if end > limit:
-        raise Truncated("the struct is cut short")
+        raise Truncated(end)
     return end
 
 
-def _skip(kind: int, data: bytes, at: int, limit: int, depth: int) -> int:
+def _skip(kind: int, data: bytes, at: int, limit: int, depth: int, steps: Iterator[bool]) -> int:
+    if not next(steps, False):
+        raise ThriftError("the struct has too many values")
     if kind in _SCALARS:
         return _within(at + _SCALARS[kind].size, limit)
     if kind == BINARY:
@@ -111,7 +127,7 @@ def _skip(kind: int, data: bytes, at: int, limit: int, depth: int) -> int:
     if depth == _DEEPEST:
         raise ThriftError("the struct is nested too deeply")
     if kind == STRUCT:
-        return max((end for *_, end in walk(data, at, limit, depth + 1)), default=at) + 1
+        return max((end for *_, end in _walk(data, at, limit, depth + 1, steps)), default=at) + 1
     if kind not in (LIST, SET, MAP):
         raise ThriftError(f"{kind} is not a Thrift type")
     head = _MAP if kind == MAP else _LIST
@@ -120,7 +136,7 @@ def _skip(kind: int, data: bytes, at: int, limit: int, depth: int) -> int:
     _within(start + count, limit)  # each item takes a byte at least
     for _ in range(count):
         for inner in kinds:
-            start = _skip(inner, data, start, limit, depth + 1)
+            start = _skip(inner, data, start, limit, depth + 1, steps)
     return start
 
 
@@ -164,7 +180,22 @@ def encode_frame(
     return _LENGTH.pack(len(body)) + body
 
 
-def encode_text_message(text: bytes, host: str, filename: str, zone: str | None) -> bytes:
-    """Singer's TextMessage. Its strings are UTF-8, so other bytes become U+FFFD."""
-    messages = BINARY, [text if text.isascii() else text.decode("utf-8", "replace")]
-    return encode_struct([(1, LIST, messages), (2, BINARY, host), (3, BINARY, filename), (5, BINARY, zone)])
+def text_message_wrapper(host: str, filename: str, zone: str | None) -> Callable[[bytes], bytes]:
+    """Makes Singer's TextMessages. Their strings are UTF-8, so other bytes become U+FFFD."""
+    rest = encode_struct([(2, BINARY, host), (3, BINARY, filename), (5, BINARY, zone)])
+
+    def wrap(text: bytes) -> bytes:
+        return join_text_message(text if text.isascii() else text.decode("utf-8", "replace").encode(), rest)
+
+    return wrap
+
+
+def join_text_message(text: bytes, rest: bytes) -> bytes:
+    return b"".join((_ONE_MESSAGE, _LENGTH.pack(len(text)), text, rest))
+
+
+def split_text_message(record: bytes) -> tuple[bytes, bytes]:
+    """The text of one of our TextMessages, and the fields after it."""
+    start = len(_ONE_MESSAGE) + 4
+    end = start + int.from_bytes(record[start - 4 : start], "big")
+    return record[start:end], record[end:]

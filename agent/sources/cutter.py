@@ -1,16 +1,16 @@
 """Cut a growing run of bytes into batches of records, one bounded read at a time."""
 
-import codecs
 import io
 import time
 from collections.abc import Sequence
-from typing import IO, Protocol
+from typing import Protocol
 
+from agent.formats import thrift_frames
 from agent.formats.charsets import BYTE_ORDER_MARKS, charset_in_use
-from agent.formats.framing import Ending, Framer, Frames
-from agent.model import Batch, Origin, Position
+from agent.formats.framing import END_COLUMN, NOT_A_RECORD, Ending, Framer, Frames
+from agent.model import Batch, Origin, Position, Reject
 from agent.sources.containers import ContainerLog, Seam
-from agent.sources.oversize import too_large
+from agent.sources.oversize import Oversize, too_large
 from agent.sources.rules import Rules
 
 READ_BYTES = 256 << 10
@@ -47,14 +47,15 @@ class Cutter:
         self.end = -1  # where that was
         self.due: float | None = None  # when an unfinished record there should be looked at again
         self._grew_at = 0.0
-        self._oversize: _Oversize | None = None
+        self._oversize: Oversize | None = None
         self._container: ContainerLog | None = None  # saves reading its open records again
 
     @property
     def needs_from(self) -> int:
         if self._container:
             return self._container.read_to
-        return self._oversize.copied_to if self._oversize else self.position.offset
+        oversize = self._oversize  # a frame may prove false, and is then read again
+        return oversize.copied_to if oversize and oversize.end is None else self.position.offset
 
     def follow(self, other: "Cutter") -> None:
         """Take over the outcome of a read that `other` made from the same position."""
@@ -71,6 +72,8 @@ class Cutter:
         self.at_end, self.due = False, None
         if self._rules.joining:
             return self._cut_container(content, now, finishing, most, seam)
+        if self._oversize and self._oversize.end is not None:
+            return self._copy_frame(content, now, finishing)
         if self._oversize:
             return self._copy_oversize(content, now, finishing)
         size = READ_BYTES
@@ -79,12 +82,16 @@ class Cutter:
             batch = self._frame(content, data, now, finishing, most)
             if batch or self.at_end:
                 return batch
-            if size > self._rules.max_record_bytes:
-                charset = charset_in_use(self._rules.charset, content.marked_charset)
-                self._oversize = _Oversize(self.position.offset, charset, self._rules.scratch_dir)
+            if size >= self._rules.window:
+                start, charset = self.position.offset, self._charset(content)
+                end = start + thrift_frames.frame_size(data) if self._rules.is_thrift else None
+                self._oversize = Oversize(start, charset, self._rules.scratch_dir, end)
                 break
-            size = min(size * 4, self._rules.max_record_bytes + 4)
+            size = min(size * 4, self._rules.window)
         return None
+
+    def _charset(self, content: Content) -> str | None:
+        return charset_in_use(self._rules.charset, content.marked_charset) if self._rules.is_text else None
 
     def _cut_container(
         self, content: Content, now: float, finishing: bool, most: int | None, seam: Seam
@@ -118,9 +125,9 @@ class Cutter:
         self, content: Content, data: bytes, now: float, finishing: bool, most: int | None
     ) -> Batch | None:
         start = self.position.offset
-        charset = charset_in_use(self._rules.charset, content.marked_charset)
-        framer = self._rules.framer(charset)
-        if not start and content.marked_charset:
+        charset = self._charset(content)
+        framer = self._rules.framer(charset, content.origin)
+        if not start and charset and content.marked_charset:
             start = len(BYTE_ORDER_MARKS[charset])
             data = data[start:]
         if framer.is_text and data.endswith(b"\0"):
@@ -137,15 +144,18 @@ class Cutter:
             return None
         frames = framer.frame(data, ending)
         if most and len(frames.records) > most:
-            starts = frames.starts()
-            frames = Frames(frames.records[:most], starts[most], list(starts[:most]).copy)
+            had_filtered, frames = frames.filtered, frames.first(most)
+            if had_filtered:
+                frames.filtered = framer.frame(data[: frames.consumed], Ending.QUIET).filtered
             self.at_end, ending = False, Ending.OPEN
         sent = end if ending is Ending.FINAL else start + frames.consumed
         self._hold(content, end > sent, ending, framer)
         if sent <= self.position.offset:
             return None
         batch = self._advance(content, frames, start, sent)
-        if len(data) * 3 > self._rules.max_record_bytes:  # transcoding makes a byte three at most
+        batch.rejects = [Reject(start + at, why, io.BytesIO(data[at:to])) for at, to, why in frames.rejects]
+        # Transcoding makes a byte three at most.
+        if len(data) * 3 > self._rules.max_record_bytes or self._rules.rewrites:
             reject_oversize(batch, self._rules.max_record_bytes)
         return batch
 
@@ -174,6 +184,12 @@ class Cutter:
 
         batch = Batch(content.origin, self.position.offset, sent, frames.records, offsets, time.time())
         batch.columns, batch.filtered = frames.columns, frames.filtered
+        if END_COLUMN in frames.columns:
+            batch.columns = {
+                **frames.columns,
+                END_COLUMN: [start + end for end in frames.columns[END_COLUMN]],
+            }
+        self._rules.counts.update(name for _, name in frames.oddities)
         self.position = Position(start + frames.consumed, sent)
         return batch
 
@@ -200,12 +216,39 @@ class Cutter:
             return None
         frames = Frames([], end - start if ended else 0, list)
         size = oversize.finish()
-        if size <= self._rules.max_record_bytes:  # it was the line after it that would not fit
-            frames.records = self._rules.framer("utf-8").frame(oversize.body.read(), Ending.FINAL).records
+        if fits := size <= self._rules.max_record_bytes:  # it was the line after it that would not fit
+            text = oversize.body.read() + (b"\n" if ended and oversize.charset else b"")
+            whole = self._rules.framer("utf-8", content.origin).frame(text, Ending.FINAL)
+            frames.records, frames.filtered, frames.columns = whole.records, whole.filtered, whole.columns
             frames.starts = ([0] * len(frames.records)).copy
+            if END_COLUMN in whole.columns:
+                frames.columns = {**whole.columns, END_COLUMN: [end - start] * len(frames.records)}
         batch = self._advance(content, frames, start, end)
-        if not frames.records:
-            batch.rejects = [too_large(start, size, oversize.body, self._rules.max_record_bytes)]
+        if not (fits and (frames.records or frames.filtered)):
+            batch.rejects = [reject := too_large(start, size, oversize.body, self._rules.max_record_bytes)]
+            if self._rules.rewrites:  # these are the file's bytes, and not what the stream would send
+                reject.reason = NOT_A_RECORD + reject.reason
+        return batch
+
+    def _copy_frame(self, content: Content, now: float, finishing: bool) -> Batch | None:
+        """The same for a Thrift frame. If it does not end as its length says, that length is damage."""
+        oversize, start = self._oversize, self.position.offset
+        assert oversize and oversize.end
+        size = min(READ_BYTES, oversize.end - oversize.copied_to)
+        if (data := content.read(oversize.copied_to, size)) is None:
+            return None
+        oversize.append(data)
+        self.at_end, framer = len(data) < size, self._rules.framer(None)
+        ending = self._ending(content, oversize.copied_to, now, finishing, framer)
+        if oversize.copied_to < oversize.end and ending is not Ending.FINAL:
+            self._hold(content, True, ending, framer)
+            return None
+        self._oversize, self.at_end, size = None, False, oversize.finish()
+        reason = thrift_frames.too_large(size)
+        if oversize.copied_to < oversize.end or data[-1]:
+            size, reason = oversize.body.truncate(4), thrift_frames.DAMAGED
+        batch = self._advance(content, Frames([], size, list), start, start + size)
+        batch.rejects = [Reject(start, reason, oversize.body)]
         return batch
 
 
@@ -220,34 +263,3 @@ def reject_oversize(batch: Batch, limit: int) -> None:
         kept = batch.only([row for row, (_, record) in located if len(record) <= limit])
         batch.records, batch.columns = kept.records, kept.columns
         batch.offsets = [offset for _, (offset, record) in located if len(record) <= limit].copy
-
-
-class _Oversize:
-    def __init__(self, start: int, charset: str, directory: str | None) -> None:
-        import tempfile
-
-        self.copied_to = start
-        self.charset = charset
-        self.body: IO[bytes] = tempfile.TemporaryFile(dir=directory, buffering=0)  # noqa: SIM115
-        self._size = 0
-        self._decoder = codecs.getincrementaldecoder(charset)("replace")
-
-    def append(self, data: bytes) -> None:
-        text = data if self.charset == "utf-8" else self._decoder.decode(data).encode()
-        if not self.copied_to:
-            text = text.removeprefix(codecs.BOM_UTF8)
-        self.body.seek(self._size)  # a write that failed may have left some bytes
-        view = memoryview(text)
-        while view:
-            view = view[self.body.write(view) :]
-        self._size += len(text)
-        self.copied_to += len(data)
-
-    def finish(self) -> int:
-        """Drop the line end, and return the size."""
-        self.body.seek(max(0, self._size - 2))
-        tail = self.body.read(2)
-        size = self._size - len(tail) + len(tail.removesuffix(b"\n").removesuffix(b"\r"))
-        self.body.truncate(size)
-        self.body.seek(0)
-        return size

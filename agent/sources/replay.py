@@ -7,8 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import IO, Any
 
 from agent.bell import Bell
+from agent.formats.framing import NOT_A_RECORD
+from agent.formats.thrift import ThriftError
+from agent.formats.thrift_frames import WHOLE_FRAME, read_frame
 from agent.model import Batch, Outlet, Position
 from agent.state.dead_letters import Letter, read_letters
 
@@ -29,6 +33,11 @@ class _Removal:
                 os.unlink(self._path)
 
 
+def _opened(letter: Letter, body: bytes) -> tuple[bytes, dict[str, Any]]:
+    """The record, and its columns if it was kept in its frame."""
+    return read_frame(body) if letter.reason.startswith(WHOLE_FRAME) else (body, {})
+
+
 class ReplaySource:
     def __init__(
         self, paths: Sequence[str], outlets: Mapping[str, Outlet], max_bytes: Mapping[str, int]
@@ -45,19 +54,25 @@ class ReplaySource:
 
     async def run(self) -> None:
         for path in self._paths:
-            obstacles = [obstacle for letter, _ in read_letters(path) if (obstacle := self._obstacle(letter))]
+            obstacles = [obstacle for pair in read_letters(path) if (obstacle := self._obstacle(*pair))]
             self._obstacles.update(obstacles)
             if not obstacles:
                 await self._replay(path)
         self._done = True
         await asyncio.Future()
 
-    def _obstacle(self, letter: Letter) -> str | None:
+    def _obstacle(self, letter: Letter, body: IO[bytes]) -> str | None:
         stream = letter.origin.stream
         if stream not in self._outlets or letter.sink not in self._outlets[stream].lanes:
             return f"stream {stream} has no sink {letter.sink} in this configuration"
         if letter.length > self._max_bytes[stream]:
             return f"over max_record_bytes of stream {stream}"
+        if letter.reason.startswith(NOT_A_RECORD):
+            return "their bytes are not a record; drop them once you have looked"
+        try:
+            _opened(letter, body.read(letter.length))
+        except ThriftError as error:
+            return f"a Thrift frame is damaged: {error}"
         return None
 
     async def _replay(self, path: str) -> None:
@@ -69,10 +84,13 @@ class ReplaySource:
             count += len(group)
             while not all(gauge.hungry for gauge in outlet.lanes.values()):
                 await self._bell.wait()
-            offsets, records = [letter.offset for letter, _ in group], [record for _, record in group]
+            opened = [_opened(letter, body) for letter, body in group]
+            offsets, records = [letter.offset for letter, _ in group], [record for record, _ in opened]
             batch = Batch(
                 origin, 0, sum(map(len, records)), records, offsets.copy, time.time(), replay_for=lane
             )
+            names = {name for _, values in opened for name in values}
+            batch.columns = {name: [values.get(name) for _, values in opened] for name in names}
             outlet.deliver(batch, Position(count, count), dict.fromkeys(outlet.lanes, removal))
         self.replayed += count
 

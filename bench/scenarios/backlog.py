@@ -9,6 +9,7 @@ from bench.trial import Scale, Trial
 
 CPU_PER_RECORD = Metric("CPU per record (µs)", ".2f", compared=True)
 RECORD_RATE = Metric("Records/s", ",.0f")
+CPU_BYTE_RATE = Metric("Payload MB per CPU-second", ".0f")
 BYTE_RATE = Metric("MB/s", ".0f")
 
 
@@ -27,9 +28,12 @@ class Backlog:
             trial.await_delivery(process, all_but=trial.excused)
             memory = process.peak_megabytes()
             cpu = process.stop()
-        return {
+        figures = {
             CPU_PER_RECORD: cpu / logs.written * 1e6,
             RECORD_RATE: logs.written / elapsed,
             BYTE_RATE: sum(path.stat().st_size for path in logs.paths) / elapsed / 1e6,
             PEAK_MEMORY: memory,
         }
+        if trial.processing.format == "thrift":
+            figures[CPU_BYTE_RATE] = logs.written * len(logs.record(0)) / cpu / 1e6
+        return figures

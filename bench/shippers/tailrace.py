@@ -13,11 +13,14 @@ from bench.job import Job
 
 def configure(job: Job) -> list[str]:
     sinks = {f"out{n}": _sink(job, each) for n, each in enumerate([job.destination, *job.others])}
-    config = {
+    config: dict[str, object] = {
         "state_dir": str(job.directory / "state"),
         "sinks": sinks,
         "streams": {"bench": {**_stream(job), "sinks": list(sinks)}},
     }
+    if job.processing.reports and isinstance(job.destination, KafkaTopic):
+        for report in "heartbeat", "audit":
+            config[report] = {"sink": "out0", "topic": job.destination.cluster.create_topic(report, 1)}
     path = job.directory / "tailrace.yaml"
     path.write_text(yaml.safe_dump(config, sort_keys=False))
     return ["run", "-c", str(path)]
