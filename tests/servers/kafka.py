@@ -29,6 +29,8 @@ class Message(NamedTuple):
     offset: int
     value: bytes
     timestamp: int
+    key: bytes | None = None
+    headers: list | None = None
 
 
 class Kafka:
@@ -81,7 +83,14 @@ class Kafka:
                 for got in consumer.consume(10_000, 0.01):
                     if not (error := got.error()):
                         messages.append(
-                            Message(got.partition(), got.offset(), got.value(), got.timestamp()[1])
+                            Message(
+                                got.partition(),
+                                got.offset(),
+                                got.value(),
+                                got.timestamp()[1],
+                                got.key(),
+                                got.headers(),
+                            )
                         )
                     elif error.code() == KafkaError._PARTITION_EOF:
                         unread.discard(got.partition())
@@ -170,6 +179,9 @@ class MockCluster(Kafka):
     def advertise(self, broker, port):
         """Send clients to another port for this broker, such as a proxy's."""
         self._call("broker_set_host_port", broker, b"127.0.0.1", port)
+
+    def set_rack(self, broker, rack):
+        self._check("broker_set_rack", broker, rack.encode())
 
     def inject_errors(self, *codes, api=PRODUCE):
         """Answer the next requests with these codes, one each: KafkaError.X, or 0 to let one through."""

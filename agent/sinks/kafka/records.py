@@ -94,4 +94,8 @@ def _column(parcel: Parcel, name: str) -> Sequence[Any] | None:
 def _ends(parcel: Parcel) -> Sequence[int]:
     """Where the framing does not say, a record ends where the next begins."""
     batch = parcel.batch
-    return _column(parcel, "_end") or pick([*batch.offsets()[1:], batch.end], parcel.rows)
+    if ends := _column(parcel, "_end"):
+        return ends
+    following = list(batch.offsets()[1:])  # the agent's own reports have no offsets
+    following += [batch.end] * (len(batch.records) - len(following))
+    return [following[row] for row in parcel.rows]

@@ -8,10 +8,8 @@ import time
 import pytest
 from confluent_kafka import KafkaError
 
-from agent.config.schema import KafkaConfig
 from agent.model import SinkError, Verdict
 from agent.sinks.kafka import cluster, sequences
-from agent.sinks.kafka.sink import KafkaSink
 from tests.servers.kafka import INIT_PRODUCER_ID, NO_LEADER, MockCluster
 from tests.unit.sinks.parcels import ROOT, lines, parcel, verdicts
 from tests.waiting import wait_until
@@ -19,27 +17,6 @@ from tests.waiting import wait_until
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 SHORT = 0.5  # a request timeout for tests that wait for it
 FOUR_A_BATCH = {"max_batch_bytes": 1000}  # of 200-byte lines
-
-
-@pytest.fixture
-def make_sink(closing):
-    def make(address, topic, **settings):
-        return closing(KafkaSink(KafkaConfig(brokers=tuple(address.split(",")), topic=topic, **settings)))
-
-    return make
-
-
-@pytest.fixture
-def attempt(run):
-    """Send once, and return the reasons for which anything was not accepted."""
-
-    def attempt(sink, *parcels):
-        try:
-            return "; ".join(failure.reason for failure in run(sink.send(parcels)))
-        except SinkError as error:
-            return str(error)
-
-    return attempt
 
 
 @pytest.fixture

@@ -1,0 +1,110 @@
+import subprocess
+
+import pytest
+from confluent_kafka import Producer
+
+from agent.config.kafka import KafkaConfig, SaslConfig, TlsConfig
+from agent.sinks.kafka.reading import Reader
+from tests.servers.gateway import make_certificate
+from tests.servers.kafka import MockCluster
+from tests.servers.kafka_gate import PASSWORD, TOKEN, USER, Gate
+from tests.unit.sinks.parcels import lines, parcel
+
+MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"]
+
+
+@pytest.fixture
+def broker():
+    with MockCluster(1) as cluster:
+        cluster.create_topic("t")
+        yield cluster
+
+
+@pytest.fixture
+def server(tmp_path):
+    return make_certificate(tmp_path, "server")
+
+
+def login(mechanism, secret=None):
+    if mechanism == "oauthbearer":
+        return SaslConfig(mechanism=mechanism, token=secret or TOKEN)
+    return SaslConfig(mechanism=mechanism, username=USER, password=secret or PASSWORD)
+
+
+def test_mutual_tls_carries_records_only_when_both_sides_trust(broker, server, tmp_path, make_sink, attempt):
+    client, stranger = make_certificate(tmp_path, "client"), make_certificate(tmp_path, "stranger")
+    values = lines(5000, width=200)
+    with Gate(broker, server, client[0]) as gate:
+
+        def send(ca_file, own=(None, None)):
+            tls = TlsConfig(ca_file=ca_file, cert_file=own[0], key_file=own[1])
+            return attempt(make_sink(gate.address, "t", tls=tls), parcel(values))
+
+        assert "certificate verify failed" in send(stranger[0], client)
+        assert "certificate verify failed" in send(None, client)
+        assert "cert_file" in send(server[0])
+        assert "cert_file" in send(server[0], stranger)
+        assert "No such file" in send(str(tmp_path / "absent"))
+        assert attempt(make_sink(gate.address, "t"), parcel(values))
+        assert not send(server[0], client)
+    assert broker.values("t") == values
+
+
+def test_a_trusted_certificate_for_another_name_is_refused(broker, server, make_sink, attempt):
+    rename = ["-key", server[1], "-subj", "/CN=other", "-addext", "subjectAltName=DNS:other.invalid"]
+    subprocess.run(["openssl", "req", "-x509", *rename, "-out", server[0]], check=True, capture_output=True)
+    with Gate(broker, server) as gate:
+        strict, lax = (TlsConfig(ca_file=server[0], verify_hostname=check) for check in (True, False))
+        assert "mismatch" in attempt(make_sink(gate.address, "t", tls=strict), parcel([b"a"]))
+        assert not attempt(make_sink(gate.address, "t", tls=lax), parcel([b"b"]))
+    assert broker.values("t") == [b"b"]
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_a_login_that_librdkafka_also_passes(mechanism, broker, server, make_sink, attempt, run):
+    tls = TlsConfig(ca_file=server[0])
+    with Gate(broker, server, mechanism=mechanism.upper()) as gate:
+        settings = {"bootstrap.servers": gate.address, "security.protocol": "sasl_ssl", "log_level": 0}
+        settings |= {"ssl.ca.location": server[0], "sasl.mechanism": mechanism.upper()}
+        if mechanism == "oauthbearer":
+            settings["oauth_cb"] = lambda _: (TOKEN, 2.0**32)
+        else:
+            settings |= {"sasl.username": USER, "sasl.password": PASSWORD}
+        producer = Producer(settings)
+        producer.produce("t", b"theirs")
+        assert producer.flush(20) == 0
+        del producer
+
+        def send(sasl):
+            return attempt(make_sink(gate.address, "t", tls=tls, sasl=sasl), parcel([b"ours"]))
+
+        refusal = send(login(mechanism, "mistaken"))
+        assert "refused the SASL login" in refusal and "mistaken" not in refusal
+        assert "may want sasl" in send(None)
+        assert "does not offer" in send(login(MECHANISMS[MECHANISMS.index(mechanism) - 1]))
+        assert not send(login(mechanism))
+
+        async def read():
+            config = KafkaConfig(brokers=(gate.address,), topic="t", tls=tls, sasl=login(mechanism))
+            async with Reader(config) as reader:
+                return [record.value async for records in reader.read_topic("t") for record in records]
+
+        assert run(read()) == [b"theirs", b"ours"]
+
+
+def test_a_renewed_token_file_is_used(broker, tmp_path, make_sink, attempt):
+    path = tmp_path / "token"
+    sasl = SaslConfig(mechanism="oauthbearer", token_file=str(path), allow_cleartext=True)
+    with Gate(broker, mechanism="OAUTHBEARER") as gate:
+        sink = make_sink(gate.address, "t", sasl=sasl)
+        assert "No such file" in attempt(sink, parcel([b"a"]))
+        path.write_text("expired\n")
+        assert "refused" in attempt(sink, parcel([b"a"]))
+        path.write_text(TOKEN + "\n")
+        assert not attempt(sink, parcel([b"a"]))
+
+
+@pytest.mark.parametrize("mechanism", ["plain", "oauthbearer"])
+def test_a_secret_does_not_go_in_the_clear_by_default(mechanism):
+    with pytest.raises(ValueError, match="set tls"):
+        KafkaConfig(brokers=("127.0.0.1:1",), topic="t", sasl=login(mechanism))
