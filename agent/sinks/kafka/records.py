@@ -96,6 +96,6 @@ def _ends(parcel: Parcel) -> Sequence[int]:
     batch = parcel.batch
     if ends := _column(parcel, "_end"):
         return ends
-    following = list(batch.offsets()[1:])  # the agent's own reports have no offsets
+    following = list(batch.offsets()[1:])
     following += [batch.end] * (len(batch.records) - len(following))
     return [following[row] for row in parcel.rows]
