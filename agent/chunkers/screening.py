@@ -60,7 +60,13 @@ class Screen:
         records = [
             record if old == new else new.encode() for record, old, new in zip(batch.records, plain, results)
         ]
-        return msgspec.structs.replace(batch, records=records), results
+        columns = dict(batch.columns)
+        if "_checksum" in columns:  # the old one would be wrong, and would tell of the secret
+            changes = zip(columns["_checksum"], batch.records, records)
+            columns["_checksum"] = [
+                crc if crc is None or old is new else zlib.crc32(new) for crc, old, new in changes
+            ]
+        return msgspec.structs.replace(batch, records=records, columns=columns), results
 
     def _select(self, texts: list[str], rows: Sequence[int]) -> Sequence[int]:
         """A pattern that is cut off decides nothing, and the record ships."""

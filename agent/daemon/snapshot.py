@@ -30,7 +30,8 @@ from agent.telemetry.workers import worker_totals
 if TYPE_CHECKING:
     from agent.daemon.agent import Agent
 
-_ODDITIES = "malformed", "undecodable", "unconverted", "cut_off"  # present from the start, for `increase`
+# Present from the start, for `increase`.
+_ODDITIES = "malformed", "undecodable", "unconverted", "cut_off", "bad_checksum"
 
 _clocks: WeakKeyDictionary[FileStream, LagClock] = WeakKeyDictionary()
 

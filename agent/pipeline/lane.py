@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from agent.bell import Bell
+from agent.formats.thrift_frames import WHOLE_FRAME, with_envelope
 from agent.model import (
     Failure,
     Origin,
@@ -340,5 +341,7 @@ def _as_rejects(refused: list[tuple[Parcel, str]]) -> list[tuple[Origin, Reject]
         if parcel.batch is not batch:
             batch, offsets = parcel.batch, parcel.batch.offsets()
         for row in parcel.rows:
-            rejects.append((batch.origin, Reject(offsets[row], reason, io.BytesIO(batch.records[row]))))
+            frame = with_envelope(batch.records[row], batch.columns, row)  # keeps its key
+            why, body = (WHOLE_FRAME + reason, frame) if frame else (reason, batch.records[row])
+            rejects.append((batch.origin, Reject(offsets[row], why, io.BytesIO(body))))
     return rejects

@@ -16,7 +16,11 @@ def own_zone(config: KafkaConfig) -> str | None:
 
 class Facts:
     def __init__(self, config: KafkaConfig) -> None:
-        self._fixed = {"host": socket.gethostname(), "zone": own_zone(config)}
+        host = socket.gethostname()
+        self._fixed = {
+            "host": host.partition(".")[0] if config.singer_headers else host,
+            "zone": own_zone(config),
+        }
 
     def about(self, origin: Origin, fact: str) -> str | None:
         kind, _, name = fact.partition(":")

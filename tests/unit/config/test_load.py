@@ -65,7 +65,7 @@ def test_conf_d_adds_sinks_and_streams(load):
         (BASE + '    chunkers: {c: {regex: "\\d"}}', "single quotes"),
         (BASE + "    multiline: {timeout: 1s}", "either start or preset"),
         (BASE.replace("sinks: out", "sinks: ou"), "no sink is named 'ou'; did you mean 'out'?"),
-        (BASE.replace("file", "kafka").replace("path: /out", "topic: t"), "sinks.out: 'brokers' is missing"),
+        (BASE.replace("file", "kafka").replace("path: /out", "topic: t"), "sinks.out: brokers is empty"),
         (BASE.replace("  app", "\tapp"), "spaces, not tabs"),
         ("", "no streams"),
         ("a: " + "[" * 5000, "levels"),
