@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from agent.model import Parcel, Placement, Position, Receipt
@@ -19,6 +20,7 @@ _MOST_BATCHES = 256  # an entry that has this many takes in no further range
 _MOST_DEAD_LETTERS = 256  # named in one entry; all are counted
 
 
+@lru_cache(maxsize=4096)
 def _text(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
