@@ -1,0 +1,1 @@
+"""Boom, LogDriver's Avro format for logs."""
