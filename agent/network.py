@@ -5,6 +5,7 @@ import re
 import socket
 import ssl
 
+from agent.model import SinkError
 from agent.trouble import describe
 
 _OPENSSL_DECORATION = re.compile(r"^\[\w+(: \w+)?\] | \(_ssl\.c:\d+\)$")
@@ -42,3 +43,19 @@ def _innermost(error: BaseException) -> BaseException:
         if isinstance(error, OSError):
             found = error
     return found
+
+
+def tls_context(
+    ca_file: str | None, cert_file: str | None, key_file: str | None, password: str | None = None
+) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise SinkError(f"ca_file {ca_file}: {describe(error)}") from None
+    if cert_file:
+        try:
+            # Without a password, OpenSSL would prompt for that of an encrypted key.
+            context.load_cert_chain(cert_file, key_file, password or "")
+        except OSError as error:
+            raise SinkError(f"cert_file {cert_file} or its key: {describe(error)}") from None
+    return context

@@ -18,7 +18,9 @@ from agent.cli.options import config_option, load, state_dir_option, timeout_opt
     "or es+http(s)://HOST:PORT/PREFIX.",
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep going as the files grow and rotate.")
-@click.option("--format", "format_name", metavar="F", help="text (default), json or syslog.")
+@click.option(
+    "--format", "format_name", metavar="F", help="text (default), json, syslog, thrift, cri, docker or boom."
+)
 @click.option(
     "--regex", "regexes", metavar="R", multiple=True, help="Ship JSON with this regex's named groups."
 )

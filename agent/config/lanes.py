@@ -43,6 +43,8 @@ def report_sink(config: Config, section: ReportSection, key: str = "") -> SinkCo
         and any(section.sink in stream.sinks for stream in config.streams.values())
     ):
         raise Where("", key).error("needs a topic of its own, as its sink carries logs too")
+    if isinstance(sink, KafkaConfig) and sink.derives_topic:
+        raise Where("", key).error("needs a topic, as its sink's is made from the logs")
     return sink
 
 

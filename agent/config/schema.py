@@ -30,7 +30,7 @@ from agent.config.values import (
 STANDARD_STREAM = "-"
 
 Content = Literal["text", "json", "syslog"]
-Format = Annotated[str, Extensible("formats", "text", "json", "syslog", "thrift", "cri", "docker")]
+Format = Annotated[str, Extensible("formats", "text", "json", "syslog", "thrift", "cri", "docker", "boom")]
 FieldType = Literal["int", "float", "bool", "str"]
 
 

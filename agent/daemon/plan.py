@@ -121,6 +121,10 @@ class Plan:
                 "`hits` could send a record elsewhere when its file is read again; "
                 "with files it needs chunkers without sinks of their own, and no Elasticsearch"
             )
+        if stream.singer and stream.singer.logging_audit:
+            resolve_lanes(
+                self.config, {stream.singer.logging_audit.sink: {}}, where.at("singer.logging_audit")
+            )
         if stream.name_regex is not None:
             compile_pattern(stream.name_regex, f"streams.{name}.name_regex")
         rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 END_COLUMN = "_end"  # where each record ends: within the bytes offered, and in a batch within the file
+PLACE_COLUMN = "_place"  # unique in the file, for a format in which records share an offset
 NOT_A_RECORD = "not a record: "  # starts the reason of a dead letter that must never be replayed
 
 

@@ -15,11 +15,11 @@ from agent.bell import Bell
 from agent.config.beanstalk import BeanstalkSourceConfig
 from agent.formats.charsets import charset_in_use
 from agent.model import Batch, Origin, Outlet, Position
+from agent.network import describe_network
 from agent.sources import beanstalk_jobs
 from agent.sources.beanstalk_jobs import Jobs
 from agent.sources.cutter import reject_oversize
 from agent.sources.rules import Rules
-from agent.network import describe_network
 from agent.trouble import Troubles
 
 BATCH_JOBS = 256

@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from agent.formats import thrift_frames
 from agent.formats.charsets import BYTE_ORDER_MARKS, charset_in_use
@@ -12,6 +12,9 @@ from agent.model import Batch, Origin, Position, Reject
 from agent.sources.containers import ContainerLog, Seam
 from agent.sources.oversize import Oversize, too_large
 from agent.sources.rules import Rules
+
+if TYPE_CHECKING:
+    from agent.sources.boom import BoomFile
 
 READ_BYTES = 256 << 10
 _WRAPPING_BYTES = 1 << 17  # what a runtime may add to a line: its header, and JSON escapes
@@ -38,7 +41,7 @@ class Content(Protocol):
 
 
 class Cutter:
-    __slots__ = "_container", "_grew_at", "_oversize", "_rules", "at_end", "due", "end", "position"
+    __slots__ = "_boom", "_container", "_grew_at", "_oversize", "_rules", "at_end", "due", "end", "position"
 
     def __init__(self, rules: Rules, position: Position) -> None:
         self._rules = rules
@@ -48,6 +51,7 @@ class Cutter:
         self.due: float | None = None  # when an unfinished record there should be looked at again
         self._grew_at = 0.0
         self._oversize: Oversize | None = None
+        self._boom: BoomFile | None = None
         self._container: ContainerLog | None = None  # saves reading its open records again
 
     @property
@@ -70,6 +74,8 @@ class Cutter:
     ) -> Batch | None:
         """The next batch, if there is one yet. It may have no records and only move the position."""
         self.at_end, self.due = False, None
+        if self._rules.is_boom:
+            return self._cut_boom(content, now, finishing)
         if self._rules.joining:
             return self._cut_container(content, now, finishing, most, seam)
         if self._oversize and self._oversize.end is not None:
@@ -92,6 +98,25 @@ class Cutter:
 
     def _charset(self, content: Content) -> str | None:
         return charset_in_use(self._rules.charset, content.marked_charset) if self._rules.is_text else None
+
+    def _cut_boom(self, content: Content, now: float, finishing: bool) -> Batch | None:
+        from agent.sources.boom import BoomFile, damage
+
+        self._boom, start = self._boom or BoomFile(), self.position.offset
+        found = self._boom.next_batch(content, start)
+        if isinstance(found, Batch):
+            self.position = Position(found.end, found.end)
+            reject_oversize(found, self._rules.max_record_bytes)
+            return found
+        if found is None:
+            return None
+        self.at_end, end, framer = True, start + len(found), self._rules.framer(None)
+        ending = self._ending(content, end, now, finishing, framer)
+        self._hold(content, end > self.position.sent, ending, framer)
+        if ending is not Ending.FINAL or end <= self.position.sent:
+            return None
+        self.position = Position(start, end)  # should the block be completed after all, it ships
+        return damage(content, start, found, "the file ends inside a block")
 
     def _cut_container(
         self, content: Content, now: float, finishing: bool, most: int | None, seam: Seam

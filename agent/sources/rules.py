@@ -42,6 +42,7 @@ class Rules:
         framer = _framer(name, config, start)
         self._framers = {"utf-8": framer}
         self.is_text = framer.is_text  # if not, charsets and byte order marks mean nothing
+        self.is_boom = config.framing == "boom"
         self.is_thrift = isinstance(framer, ThriftFrames)
         # A read of this size that gives nothing has met a record too large to hold.
         self.window = framer.window if isinstance(framer, ThriftFrames) else self.max_record_bytes + 4
@@ -81,6 +82,8 @@ def _framer(name: str, config: StreamConfig, start: Pattern | None) -> Framer:
         return Multiline(start, config.multiline.timeout) if start and config.multiline else Lines()
     if start:
         raise ConfigError(f"streams.{name}.multiline: the format {config.framing} has no lines to join")
+    if config.framing == "boom":
+        return Lines()  # never asked to frame: see sources/boom.py
     if config.framing == "thrift":
         return ThriftFrames(config.max_record_bytes, ships_bad_checksums=config.thrift.bad_checksum == "ship")
     framer: Framer = make_plugin("formats", config.framing)

@@ -33,6 +33,8 @@ def test_real_logs_arrive_while_appended_to_and_rotated(site, kafka, shared_data
     for number, line in enumerate(content.splitlines(keepends=True)):
         append(site.log, line[:40])
         append(site.log, line[40:])
+        if number % 300 == 150:  # files written within one tick of the clock have no order
+            arrived(kafka, topic, number - 149)
         if number % 300 == 299:
             site.log.rename(f"{site.log}.{number // 300 + 1}")
     assert arrived(kafka, topic, 2000) == content.splitlines()

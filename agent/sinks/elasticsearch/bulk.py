@@ -13,6 +13,7 @@ import msgspec
 from isal.isal_zlib import crc32
 
 from agent.config.elasticsearch import ElasticsearchConfig
+from agent.formats.framing import PLACE_COLUMN
 from agent.model import Parcel
 from agent.sinks.elasticsearch.indexes import Placement, place
 
@@ -73,7 +74,8 @@ def encode(config: ElasticsearchConfig, parcel: Parcel, document_type: str | Non
     checksums = map(crc32, _select(batch.records, parcel.rows))
     document, document_columns = _documents(parcel, placement.time if config.add_timestamp else None)
 
-    columns: list[Iterable[Any]] = [*index_columns, offsets, checksums, *document_columns]
+    places = _select(batch.columns[PLACE_COLUMN], parcel.rows) if PLACE_COLUMN in batch.columns else offsets
+    columns: list[Iterable[Any]] = [*index_columns, places, checksums, *document_columns]
     values: list[Any] = [None] * (len(columns) * len(offsets))
     for position, column in enumerate(columns):
         values[position :: len(columns)] = column

@@ -17,9 +17,9 @@ from elastic_transport import AiohttpHttpNode, ConnectionTimeout, HttpHeaders, N
 from agent import __version__
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.model import SinkError
-from agent.network import describe_network, describe_silence
+from agent.network import describe_network, describe_silence, tls_context
 from agent.sinks.elasticsearch.replies import describe_refusal
-from agent.trouble import Troubles, describe
+from agent.trouble import Troubles
 
 _BULK = "/_bulk?filter_path=errors,error,items.*.status,items.*.error"
 _REST_SECONDS = 60.0  # for which a server that failed is asked last
@@ -150,17 +150,8 @@ def _base64(text: str) -> str:
 
 
 def _tls_context(config: ElasticsearchConfig) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=config.ca_file)
-    except OSError as error:
-        raise SinkError(f"ca_file {config.ca_file}: {describe(error)}") from None
+    context = tls_context(config.ca_file, config.cert_file, config.key_file)
     if not config.verify_certificates:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    if config.cert_file:
-        try:
-            # Without a password, OpenSSL would prompt for that of an encrypted key.
-            context.load_cert_chain(config.cert_file, config.key_file, password="")
-        except OSError as error:
-            raise SinkError(f"cert_file {config.cert_file} or its key: {describe(error)}") from None
     return context

@@ -6,6 +6,7 @@ from typing import Any
 
 from agent.config.kafka import KafkaConfig, TlsConfig
 from agent.model import SinkError
+from agent.network import tls_context
 from agent.trouble import describe
 
 _MAX_TOKEN_BYTES = 1 << 16
@@ -53,15 +54,6 @@ class Security:
 
 
 def _tls_context(config: TlsConfig) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=config.ca_file)
-    except OSError as error:
-        raise SinkError(f"ca_file {config.ca_file}: {describe(error)}") from None
+    context = tls_context(config.ca_file, config.cert_file, config.key_file, config.key_password)
     context.check_hostname = config.verify_hostname
-    if config.cert_file:
-        try:
-            # Without a password, OpenSSL would prompt for that of an encrypted key.
-            context.load_cert_chain(config.cert_file, config.key_file, config.key_password or "")
-        except OSError as error:
-            raise SinkError(f"cert_file {config.cert_file} or its key: {describe(error)}") from None
     return context

@@ -158,7 +158,7 @@ class Adoption:
         charset = charset_in_use(rules.charset, record.marked_charset)
         if record.compression:
             record.complete = True
-        elif rules.framer("utf-8").is_text:  # a half line there is shipped whole
+        elif rules.is_text and not rules.is_boom:  # a half line there is shipped whole
             start, newline = max(0, offset - rules.max_record_bytes) // 4 * 4, "\n".encode(charset)
             found = file.read_raw(start, offset - start).rfind(newline)
             offset = start + found + len(newline) if found >= 0 else offset if start else 0

@@ -66,7 +66,9 @@ def secure(file: TrackedFile, roster: Roster, lanes: Mapping[str, Gauge], troubl
     if file.spooled and not record.compression and stored >= file.spooled.end > file.spooled.start:
         roster.unspool(file)
     try:
-        file.spooled = file.spooled or spool.create(record, 0 if record.compression else stored)
+        file.spooled = file.spooled or spool.create(
+            record, 0 if record.compression or roster.rules.is_boom else stored
+        )
         if file.spooled.end < size and spool.extend(file.spooled, file.descriptor, size):
             return True
         troubles.resolve("spool")

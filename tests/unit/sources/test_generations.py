@@ -110,7 +110,7 @@ def test_a_generation_that_could_not_be_opened_at_first_ships_later(make_rig, mo
     append(rig.logs / "a-1.log", [b"two"])
     real = probe.open_log
 
-    def exhausted(path, *beside):
+    def exhausted(path, *beside, **options):
         if any(name.endswith("a-1.log") for name in (path, *beside)):
             raise OSError(errno.EMFILE, "Too many open files")
         return real(path, *beside, **options)
