@@ -145,8 +145,15 @@ class OpenSearch:
 
     def hits(self, pattern):
         """Every document of the indexes that match, such as `logs*`, with `_index`, `_id` and `_source`."""
-        wait_until(lambda: self._refresh(pattern), what=f"{pattern} to be searchable", interval=0.1)
-        page = self.request("POST", f"/{pattern}/_search?scroll=1m", {"size": _PAGE, "sort": ["_doc"]})
+
+        def first_page():
+            self._refresh(pattern)
+            status, reply = self._exchange(
+                "POST", f"/{pattern}/_search?scroll=1m", {"size": _PAGE, "sort": ["_doc"]}
+            )
+            return status == 200 and json.loads(reply)  # an index may come into being at any moment
+
+        page = wait_until(first_page, 60, f"{pattern} to be searchable", interval=0.1)
         hits = page["hits"]["hits"]
         while len(hits) < page["hits"]["total"]["value"]:
             page = self.request("POST", "/_search/scroll", {"scroll": "1m", "scroll_id": page["_scroll_id"]})
