@@ -38,6 +38,11 @@ class Origin(Struct, frozen=True):
     fields: Mapping[str, Any] = {}  # added to every JSON event
     groups: Mapping[str, str] = {}  # what name_regex found in the live file's name, by name and by number
 
+    @property
+    def is_file(self) -> bool:
+        """Whether its progress is a watermark, rather than an answer to whoever sent it."""
+        return bool(self.inode)
+
 
 class Reject(Struct):
     """Bytes that cannot become a record, on their way to the dead letters."""
@@ -155,6 +160,35 @@ class Sink:
 
     async def close(self) -> None:
         """Let go of everything promptly, whatever state the destination is in."""
+
+
+Note = dict[str, Any]  # plain data that JSON can hold
+
+
+class StagingSink(Sink):
+    """Stores in two steps, with the watermarks saved between them, so that a crash repeats nothing.
+
+    After any failure of `send` or `stage` the lane calls `resume`, and sends again all that is unstaged.
+    """
+
+    async def resume(self, owner: str, note: Note | None) -> None:
+        """Called before the first send. Drop all that is unpublished, and go on from the latest note.
+
+        `owner` is a word that is this lane's alone and outlasts restarts: mark temporary data with it.
+        """
+        raise NotImplementedError
+
+    async def stage(self) -> Note:
+        """Make all that was accepted durable but not yet visible, and return what `publish` needs."""
+        raise NotImplementedError
+
+    async def publish(self, note: Note) -> None:
+        """Make it visible. May be repeated, also by a later process and before `resume`."""
+        raise NotImplementedError
+
+    async def store(self) -> None:
+        """For callers that keep no watermarks."""
+        await self.publish(await self.stage())
 
 
 class Receipt(Protocol):

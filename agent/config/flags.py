@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -13,7 +14,8 @@ from agent.model import ConfigError
 
 STREAM_NAME = "ship"
 _URL_FORMS = (
-    "-, file:PATH, kafka://HOST:PORT/TOPIC, beanstalk://HOST:PORT/TUBE or es+http(s)://HOST:PORT/PREFIX"
+    "-, file:PATH, boom:DIR, kafka://HOST:PORT/TOPIC, "
+    "beanstalk://HOST:PORT/TUBE or es+http(s)://HOST:PORT/PREFIX"
 )
 
 
@@ -54,6 +56,9 @@ def _sink(url: str) -> tuple[str, dict[str, Any]]:
     servers, _, target = rest.removeprefix("//").partition("/")
     if scheme == "file" and rest:
         return name, options | {"type": "file", "path": verbatim(rest.removeprefix("//"))}
+    if scheme == "boom" and rest:
+        name = re.sub(r"(?<=://)[^/]*@", "", name)  # it is logged
+        return name, options | {"type": "boom", "root": verbatim(rest.removeprefix("//"))}
     if scheme == "kafka" and rest.startswith("//") and target:
         return name, options | {"type": "kafka", "brokers": servers.split(","), "topic": target}
     if scheme == "beanstalk" and rest.startswith("//") and target:

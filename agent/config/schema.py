@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import field
 
 from agent.config.beanstalk import BeanstalkConfig, BeanstalkSourceConfig
+from agent.config.boom import BoomConfig
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.kafka import KafkaConfig
 from agent.config.kubernetes import KubernetesConfig
@@ -50,7 +51,15 @@ class PluginConfig(EncodedSinkSection, kw_only=True, tag="plugin"):
     options: dict[str, Any] = {}
 
 
-SinkConfig = PluginConfig | KafkaConfig | ElasticsearchConfig | BeanstalkConfig | FileConfig | StdoutConfig
+SinkConfig = (
+    PluginConfig
+    | KafkaConfig
+    | ElasticsearchConfig
+    | BeanstalkConfig
+    | BoomConfig
+    | FileConfig
+    | StdoutConfig
+)
 
 
 class MultilineConfig(Section, kw_only=True):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agent.bell import Bell
 from agent.config.schema import STANDARD_STREAM, Config, SinkConfig
 from agent.daemon.plan import Plan
-from agent.model import Source
+from agent.model import Source, StagingSink
 from agent.pipeline.lane import Lane
 from agent.pipeline.outlet import StreamOutlet
 from agent.sinks import make_sink
@@ -20,6 +20,7 @@ from agent.sources.files.stream import FileStream, Shared
 from agent.sources.files.tailer import Tailer
 from agent.sources.stdin import Confirmations, StdinSource
 from agent.state.dead_letters import DeadLetters
+from agent.state.notes import NoteRecord
 from agent.state.records import FileRecord
 from agent.state.store import Store
 
@@ -91,7 +92,7 @@ class Agent:
         }
         sinks = {key: sink for each in (*past.values(), stream) for key, sink in each.sinks.items()}
         for key in sinks.keys() - self.lanes.keys():
-            self.lanes[key] = Lane(key, make_sink(sinks[key]), self.dead_letters, self)
+            self.lanes[key] = Lane(key, make_sink(sinks[key]), self.dead_letters, self, self.store)
             self.spawn(self.lanes[key])
         self.sink_configs |= sinks
         self.outlets.setdefault(name, StreamOutlet(self.wake)).connect(
@@ -124,6 +125,10 @@ class Agent:
         tailer.start()
         self.add_source(tailer)
         self.store.started()
+        for record in self.store.load(NoteRecord):
+            lane = self.lanes.get(record.lane)
+            if not record.published and not (lane and isinstance(lane.sink, StagingSink)):
+                log.error("sink %s has files left to publish; configure it again to finish that", record.lane)
 
     def open_files(self, name: str) -> None:
         stream = self.plan.streams[name]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from agent.chunkers.chunker import compile_pattern
 from agent.chunkers.processor import Processor, Routing, Shape
+from agent.config.boom import BoomConfig, local_path
 from agent.config.convert import Where
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.lanes import report_sink, resolve_lanes
@@ -25,6 +26,7 @@ from agent.config.schema import (
     StreamConfig,
 )
 from agent.config.sections import Encoding
+from agent.formats.boom.layout import logs_directory
 from agent.model import ConfigError
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
@@ -149,9 +151,13 @@ class Plan:
             status = os.fstat(sys.stdout.fileno())
             if stat.S_ISREG(status.st_mode):
                 keys.add((status.st_dev, status.st_ino))
+        directories = [state_dir] if state_dir else []
+        for sink in sinks:
+            if isinstance(sink, BoomConfig) and (root := local_path(sink.root)):
+                directories.append(os.path.join(root, logs_directory(sink.dc, sink.service)))
         return OwnFiles(
             frozenset(os.path.realpath(sink.path) for sink in sinks if isinstance(sink, FileConfig)),
-            (os.path.join(os.path.realpath(state_dir), ""),) if state_dir else (),
+            tuple(os.path.join(os.path.realpath(directory), "") for directory in directories),
             frozenset(keys),
         )
 

@@ -22,12 +22,15 @@ from agent.model import (
     Reject,
     Sink,
     SinkError,
+    StagingSink,
     Verdict,
 )
 from agent.pipeline.ledger import Ledger, record_bytes
 from agent.pipeline.retry import Backoff, SendSize, take
 from agent.pipeline.witness import Witness
 from agent.state.dead_letters import DeadLetters
+from agent.state.notes import Notebook
+from agent.state.store import Store
 from agent.trouble import Troubles, describe
 
 log = logging.getLogger("tailrace")
@@ -56,8 +59,14 @@ class _GivingUp(Exception):
     """The sink failed while the lane was closing."""
 
 
+class _Dropped(Exception):
+    """A staging sink failed, so all that it had accepted is void."""
+
+
 class Lane:
-    def __init__(self, key: str, sink: Sink, dead_letters: DeadLetters, upstream: Upstream) -> None:
+    def __init__(
+        self, key: str, sink: Sink, dead_letters: DeadLetters, upstream: Upstream, store: Store | None = None
+    ) -> None:
         self.key = key
         self.sink = sink
         self.ledger = Ledger()
@@ -81,6 +90,8 @@ class Lane:
         self._backoff = Backoff()
         self._size = SendSize(sink.send_bytes)
         self._dead_letter_logged_at = -_DEAD_LETTER_LOG_SECONDS
+        self._notebook = Notebook(store or Store(None), key)
+        self._must_resume = isinstance(sink, StagingSink)
 
     @property
     def hungry(self) -> bool:
@@ -96,7 +107,16 @@ class Lane:
 
     @property
     def settled(self) -> bool:
-        return not self.busy and not self.ledger
+        return not self.busy and not self.ledger and not self._must_publish
+
+    @property
+    def _must_publish(self) -> bool:
+        return isinstance(self.sink, StagingSink) and not self._notebook.record.published
+
+    @property
+    def _on_trial(self) -> bool:
+        """A staging sink that has failed is not working again until it has published."""
+        return isinstance(self.sink, StagingSink) and self._subject in self.troubles.causes
 
     def stalled_for(self) -> float:
         return time.monotonic() - self.progressed_at if self.busy or self.troubles.causes else 0.0
@@ -165,6 +185,7 @@ class Lane:
         for witness in self._witnesses:
             witness.voided()
         self.ledger.void()
+        self._must_resume = isinstance(self.sink, StagingSink)
         self._queue.clear()
         self._in_flight = []
         self._queued = self._sending = 0
@@ -174,15 +195,19 @@ class Lane:
         try:
             while not (self._closing and self.settled):
                 hurry = (self._flushing or self._closing) and not self._queue
-                if self.ledger and (hurry or self.sink.store_in() <= 0):
+                if isinstance(self.sink, StagingSink) and (self._must_publish or self._must_resume):
+                    await self._catch_up(self.sink)
+                elif self.ledger and (hurry or self._on_trial or self.sink.store_in() <= 0):
+                    self._flushing = self._flushing and not hurry
                     await self._store()
                 elif self._queue:
-                    await self._send_some()
+                    with suppress(_Dropped):
+                        await self._send_some()
                 else:
                     self._flushing = False
                     await self._work.wait(self.sink.store_in() if self.ledger else None)
         except _GivingUp:
-            if self.ledger:  # what was accepted before the failure need not be repeated
+            if self.ledger and not self._must_publish:  # what was accepted need not be repeated
                 with suppress(_GivingUp):
                     await self._store()
 
@@ -208,12 +233,13 @@ class Lane:
         for entry in entries:
             self._accept(entry.parcel, entry.receipt, entry.position)
         self._sending, self._in_flight = 0, []
-        self.progressed_at = time.monotonic()
+        if not self._on_trial:
+            self.progressed_at = time.monotonic()
 
     def _accept(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
         batch = parcel.batch
         read = batch.filtered + len(batch.records) + len(batch.rejects)
-        self.ledger.accept(receipt, position)
+        self.ledger.accept(receipt, position, is_watermark=batch.origin.is_file)
         for witness in self._witnesses:
             witness.accepted(parcel, receipt, position)
         self.ledger.count(batch.origin.stream, "read", read)
@@ -225,15 +251,22 @@ class Lane:
         try:
             failures = await self._send(parcels)
         except SinkError as error:
+            if isinstance(self.sink, StagingSink):
+                await self._fail(error)
+                raise _Dropped from None
             await self._pause(self._subject, str(error))
             return parcels
         for parcel in parcels:
             self._count_delivered(parcel, 1)
         if failures:
             return await self._sort_out(parcels, failures)
+        if not self._on_trial:
+            self._note_success()
+        return []
+
+    def _note_success(self) -> None:
         self._backoff.reset()
         self.troubles.resolve(self._subject)
-        return []
 
     async def _send(self, parcels: list[Parcel]) -> Sequence[Failure]:
         began = time.monotonic()
@@ -277,17 +310,49 @@ class Lane:
 
     async def _store(self) -> None:
         try:
-            await self._within_deadline(self.sink.store())
+            if isinstance(self.sink, StagingSink):
+                await self._stage(self.sink)
+            else:
+                await self._within_deadline(self.sink.store())
+                self._settle()
         except SinkError as error:
-            self._start_over()
-            await self._pause(self._subject, str(error))
-        else:
-            self._settle()
+            await self._fail(error)
 
-    def _settle(self) -> None:
+    async def _stage(self, sink: StagingSink) -> None:
+        note = await self._within_deadline(sink.stage())
+        # No await between these two, so that any commit has both the note and its watermarks, or neither.
+        self._notebook.write(note, published=False)
+        if self._notebook.is_kept:
+            self._settle(watermarks_only=True)  # a sender's answer cannot be taken back, so it waits
+        await self._catch_up(sink)
+
+    async def _catch_up(self, sink: StagingSink) -> None:
+        """Publish what is staged, and then clear away what a crash or a failure has left."""
+        record = self._notebook.record
+        try:
+            self._notebook.commit()
+            if record.note is not None and not record.published:
+                await self._within_deadline(sink.publish(record.note))
+                self._notebook.write(record.note, published=True)
+                self._settle()
+                self._note_success()
+                self.progressed_at = time.monotonic()
+            if self._must_resume:
+                await self._within_deadline(sink.resume(record.owner, record.note))
+                self._must_resume = False
+                if not self.busy:  # there is nothing to try it with
+                    self._note_success()
+        except SinkError as error:
+            await self._pause(self._subject, str(error))
+
+    async def _fail(self, error: SinkError) -> None:
+        self._start_over()
+        await self._pause(self._subject, str(error))
+
+    def _settle(self, *, watermarks_only: bool = False) -> None:
         for witness in self._witnesses:
             witness.settled()
-        self.ledger.settle()
+        self.ledger.settle(watermarks_only=watermarks_only)
 
     async def _bury(self, rejects: list[tuple[Origin, Reject]]) -> None:
         subject = f"dead letters of {self._subject}"

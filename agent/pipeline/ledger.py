@@ -17,6 +17,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._positions: dict[Receipt, Position] = {}
+        self._watermarks: set[Receipt] = set()
         self._counts: Counter[tuple[str, str]] = Counter()
         self.totals: Counter[tuple[str, str]] = Counter()  # of all that is stored, by stream and name
         self.byte_counts: Counter[tuple[str, str]] = Counter()  # the same two, in bytes of input
@@ -26,8 +27,10 @@ class Ledger:
     def __bool__(self) -> bool:
         return bool(self._positions)
 
-    def accept(self, receipt: Receipt, position: Position) -> None:
+    def accept(self, receipt: Receipt, position: Position, *, is_watermark: bool = False) -> None:
         self._positions[receipt] = position
+        if is_watermark:
+            self._watermarks.add(receipt)
 
     def count(self, stream: str, name: str, amount: int) -> None:
         self._counts[stream, name] += amount
@@ -51,16 +54,19 @@ class Ledger:
         self.byte_counts[stream, "filtered"] += span - delivered - dead
         self.oldest_reads.setdefault((stream, batch.origin.id), batch.read_at)
 
-    def settle(self) -> None:
-        positions = self._positions
+    def settle(self, *, watermarks_only: bool = False) -> None:
+        positions, due = self._positions, self._watermarks if watermarks_only else self._positions
         self.totals.update(self._counts)
         self.byte_totals.update(self.byte_counts)
         self.void()
         for receipt, position in positions.items():
-            receipt.stored(position)
+            if receipt in due:
+                receipt.stored(position)
+            else:
+                self._positions[receipt] = position
 
     def void(self) -> None:
-        self._positions = {}
+        self._positions, self._watermarks = {}, set()
         self._counts.clear()
         self.byte_counts.clear()
         self.oldest_reads.clear()

@@ -1,6 +1,7 @@
 """Destinations. A client library is imported only when a configured sink needs it."""
 
 from agent.config.beanstalk import BeanstalkConfig
+from agent.config.boom import BoomConfig
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.config.kafka import KafkaConfig
 from agent.config.schema import FileConfig, PluginConfig, SinkConfig, StdoutConfig
@@ -22,6 +23,10 @@ def make_sink(config: SinkConfig) -> Sink:
             from agent.sinks.beanstalk import BeanstalkSink
 
             return BeanstalkSink(config)
+        case BoomConfig():
+            from agent.sinks.boom.sink import BoomSink
+
+            return BoomSink(config)
         case PluginConfig():
             sink = make_plugin("sinks", config.plugin, **config.options)
             if not isinstance(sink, Sink):

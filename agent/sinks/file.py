@@ -70,7 +70,7 @@ class _LineFile:
     """An open regular file that other sinks and processes may also append to."""
 
     def __init__(self, path: str) -> None:
-        self._unsynced_directories = _make_directories(os.path.dirname(os.path.realpath(path)))
+        self._unsynced_directories = make_directories(os.path.dirname(os.path.realpath(path)))
         flags = os.O_APPEND | os.O_CREAT | os.O_NOCTTY
         try:
             self.descriptor = os.open(path, flags | os.O_RDWR, FILE_MODE)
@@ -100,7 +100,7 @@ class _LineFile:
     def sync(self) -> None:
         _sync_data(self.descriptor)
         while self._unsynced_directories:
-            _sync_directory(self._unsynced_directories[-1])
+            sync_if_possible(self._unsynced_directories[-1])
             self._unsynced_directories.pop()
 
     def _lock(self, operation: int) -> None:
@@ -143,7 +143,7 @@ class _LineFile:
         return earliest
 
 
-def _make_directories(directory: str) -> list[str]:
+def make_directories(directory: str) -> list[str]:
     """Returns the directories whose entries lead to a new file in this one."""
     changed = [directory]
     while not os.path.exists(changed[-1]):
@@ -153,7 +153,7 @@ def _make_directories(directory: str) -> list[str]:
     return changed
 
 
-def _sync_directory(path: str) -> None:
+def sync_if_possible(path: str) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     except (PermissionError, FileNotFoundError, NotADirectoryError):
@@ -177,7 +177,7 @@ def _open_stream(path: str, mode: int) -> Stream:
     return Stream(descriptor)
 
 
-def _require_writable(path: str) -> None:
+def require_writable(path: str) -> None:
     """Opens nothing: the reader of a pipe would take our closing it for the end."""
     existing = path = os.path.realpath(path)
     while True:
@@ -219,7 +219,7 @@ class FileSink(Sink):
 
     async def probe(self, patience: float) -> str:
         if self._path not in _STANDARD_STREAMS:
-            await self._run(partial(_require_writable, self._path))
+            await self._run(partial(require_writable, self._path))
         return f"{self._path} is writable"
 
     async def close(self) -> None:

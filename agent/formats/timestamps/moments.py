@@ -22,7 +22,7 @@ def find_zone(name: str) -> tzinfo | None:
     if name == "local":
         return None
     if name in _UTC_NAMES or name.startswith(("+", "-")):
-        return fixed_zone(timedelta(minutes=_offset_minutes(name)))
+        return fixed_zone(timedelta(minutes=offset_minutes(name)))
     from zoneinfo import ZoneInfo
 
     try:
@@ -78,7 +78,7 @@ def _offset(parts: Parts, wall: datetime, zone: tzinfo | None) -> str:
     if written in _UTC_NAMES:
         return "Z"
     if "offset" in parts:
-        return _show_offset(written[0], abs(_offset_minutes(written)))
+        return _show_offset(written[0], abs(offset_minutes(written)))
     # Around a change of the clocks, fold 0 has the offset from before it, and fold 1 that from after.
     for fold in 0, 1:
         local = wall.replace(tzinfo=zone, fold=fold)
@@ -88,7 +88,7 @@ def _offset(parts: Parts, wall: datetime, zone: tzinfo | None) -> str:
     raise ValueError("an abbreviation of some other zone")
 
 
-def _offset_minutes(text: str) -> int:
+def offset_minutes(text: str) -> int:
     if text in _UTC_NAMES:
         return 0
     hours, minutes = int(text[1:3]), int(text[3:].removeprefix(":") or 0)

@@ -1,0 +1,87 @@
+"""Encode lines as Boom: Avro records of one second each, in deflated blocks."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from zlib_ng import zlib_ng
+
+from agent.formats.boom.schema import SCHEMA
+
+BLOCK_BYTES = 2 << 20  # LogDriver's sync interval
+RECORD_LINES = 1000
+SYNC_BYTES = 16
+_LEVEL = 5  # as small as gzip's 6, within a few percent
+_RAW_DEFLATE = -15
+_LENGTHS_KEPT = 1 << 14
+
+
+def _long(number: int) -> bytes:
+    """Avro's zigzag varint, of a number that is not negative."""
+    number <<= 1
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+class _Longs(dict[int, bytes]):
+    def __missing__(self, number: int) -> bytes:
+        encoded = _long(number)
+        if number < _LENGTHS_KEPT:
+            self[number] = encoded
+        return encoded
+
+
+_LENGTHS = _Longs()
+_MS_AND_EVENT_ID = [_long(ms) + b"\0" for ms in range(1000)]
+
+
+def header(sync: bytes) -> bytes:
+    metadata = b"avro.schema", SCHEMA, b"avro.codec", b"deflate"
+    return b"Obj\x01" + _long(2) + b"".join(_long(len(text)) + text for text in metadata) + b"\0" + sync
+
+
+def block(records: bytes | bytearray, count: int, sync: bytes) -> bytes:
+    packed = zlib_ng.compress(records, _LEVEL, _RAW_DEFLATE)
+    return b"".join([_long(count), _long(len(packed)), packed, sync])
+
+
+class RecordEncoder:
+    """Numbers its records in the order of their lines, whichever files they go to."""
+
+    def __init__(self, create_time: int) -> None:
+        self.create_time = create_time
+        self._create_time = _long(create_time)
+        self._number = 0
+
+    def encode(self, times: list[int], messages: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
+        """Each record with its second. `times` are epoch milliseconds."""
+        parts = [b""] * (3 * len(times))
+        parts[0::3] = [_MS_AND_EVENT_ID[time % 1000] for time in times]
+        parts[1::3] = map(_LENGTHS.__getitem__, map(len, messages))
+        parts[2::3] = messages
+        for second, first, last in _runs(times):
+            for start in range(first, last, RECORD_LINES):
+                end = min(last, start + RECORD_LINES)
+                self._number += 1
+                head = _long(second), self._create_time, _long(self._number), _LENGTHS[end - start]
+                yield second, b"".join([*head, b"".join(parts[3 * start : 3 * end]), b"\0"])
+
+
+def _runs(times: list[int]) -> Iterator[tuple[int, int, int]]:
+    """The second, start and end of each run of lines that share a second."""
+    start = 0
+    if times == sorted(times):
+        while start < len(times):
+            second = times[start] // 1000
+            end = bisect_left(times, (second + 1) * 1000, start)
+            yield second, start, end
+            start = end
+    else:
+        for second, run in groupby([time // 1000 for time in times]):
+            end = start + len(list(run))
+            yield second, start, end
+            start = end

@@ -1,0 +1,1 @@
+"""Boom archives, written exactly once."""
