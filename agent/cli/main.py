@@ -6,7 +6,7 @@ import sys
 import click
 
 from agent import __version__
-from agent.cli import audit, checking, converting, dead_letters, fleet, operating, shipping, status
+from agent.cli import archives, audit, checking, converting, dead_letters, fleet, operating, shipping, status
 from agent.model import ConfigError, RunError
 
 
@@ -34,6 +34,8 @@ for command in (
     operating.rewind,
     operating.drain,
     operating.tap,
+    archives.cat,
+    archives.grep,
 ):
     tailrace.add_command(command)
 

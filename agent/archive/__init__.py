@@ -1,0 +1,1 @@
+"""Read archives, apart from any running agent."""
