@@ -239,7 +239,7 @@ class Lane:
     def _accept(self, parcel: Parcel, receipt: Receipt, position: Position) -> None:
         batch = parcel.batch
         read = batch.filtered + len(batch.records) + len(batch.rejects)
-        self.ledger.accept(receipt, position, is_watermark=batch.origin.is_file)
+        self.ledger.accept(receipt, position, is_watermark=batch.origin.is_file and not batch.replay_for)
         for witness in self._witnesses:
             witness.accepted(parcel, receipt, position)
         self.ledger.count(batch.origin.stream, "read", read)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from confluent_kafka import KafkaError
 
+from tests.boom_files import archived
 from tests.installation import lines_of
 from tests.servers.beanstalkd import Beanstalkd
 from tests.servers.gateway import Gateway
@@ -112,13 +113,37 @@ class File(Destination):
         self._directory.unlink()
         self._aside.rename(self._directory)
 
-    @contextmanager
     def refusing(self, daemon):
-        pid, limit = daemon.process.pid, resource.RLIMIT_FSIZE
-        before = resource.prlimit(pid, limit)
-        resource.prlimit(pid, limit, (self._path.stat().st_size + 1000, before[1]))
-        yield
-        resource.prlimit(pid, limit, before)
+        return _file_size_limit(daemon, self._path.stat().st_size + 1000)
 
 
-DESTINATIONS = [Kafka, Elasticsearch, Beanstalk, File]
+@contextmanager
+def _file_size_limit(daemon, size):
+    pid, limit = daemon.process.pid, resource.RLIMIT_FSIZE
+    before = resource.prlimit(pid, limit)
+    resource.prlimit(pid, limit, (size, before[1]))
+    yield
+    resource.prlimit(pid, limit, before)
+
+
+class Boom(Destination):
+    max_record_bytes = "1MiB"
+
+    def __init__(self, request, stack):
+        self._root = request.getfixturevalue("tmp_path") / "archive"
+        self._drafts = self._root / "1/default/logs/_tmp"
+        self.sink = {"type": "boom", "root": str(self._root), "roll_age": "50ms"}
+        self.up = self._drafts.unlink
+
+    def records(self):
+        return [message for _, message in archived(self._root)]
+
+    def down(self):
+        self._drafts.rmdir()
+        self._drafts.touch()
+
+    def refusing(self, daemon):
+        return _file_size_limit(daemon, 1000)  # as on a full disk, the watermarks cannot be saved either
+
+
+DESTINATIONS = [Kafka, Elasticsearch, Beanstalk, File, Boom]

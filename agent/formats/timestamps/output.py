@@ -10,9 +10,28 @@ _NAMED = {
     "RFC3164": "%b %d %H:%M:%S",
 }
 _JAVA = {
-    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%-m", "dd": "%d", "d": "%-d",
-    "DDD": "%j", "EEEE": "%A", "EEE": "%a", "HH": "%H", "H": "%-H", "hh": "%I", "h": "%-I", "a": "%p",
-    "mm": "%M", "ss": "%S", "SSS": "%L", "z": "%Z", "Z": "%z", "XXX": "%:z",
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "MM": "%m",
+    "M": "%-m",
+    "dd": "%d",
+    "d": "%-d",
+    "DDD": "%j",
+    "EEEE": "%A",
+    "EEE": "%a",
+    "HH": "%H",
+    "H": "%-H",
+    "hh": "%I",
+    "h": "%-I",
+    "a": "%p",
+    "mm": "%M",
+    "ss": "%S",
+    "SSS": "%L",
+    "z": "%Z",
+    "Z": "%z",
+    "XXX": "%:z",
 }
 _MILLISECONDS = [b"%03d" % number for number in range(1000)]
 _GAP = "\x01"  # stands for the milliseconds while the rest is written

@@ -1,4 +1,4 @@
-"""The few things that the sink does to a file system. Paths are relative to a root, and errors are OSError."""
+"""What the sink does to a file system. Paths are relative to a root, and all errors are OSError."""
 
 import os
 import posixpath
