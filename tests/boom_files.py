@@ -1,28 +1,30 @@
-"""Read an archive with Apache Avro's own library."""
+"""Boom files made by Apache Avro's own library."""
 
-from datetime import UTC, datetime
+import json
 
-from avro.datafile import DataFileReader
-from avro.io import DatumReader
+import avro.schema
+from avro.datafile import DataFileWriter
+from avro.io import DatumWriter
 
-
-def stamped(milliseconds, message):
-    time = datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
-    return b"%b %b" % (time.encode(), message)
-
-
-def rows_of(file):
-    """Time, createTime, blockNumber, lineNumber and message."""
-    with DataFileReader(file, DatumReader()) as records:
-        return [
-            (record["second"] * 1000 + line["ms"], record["createTime"], record["blockNumber"], number,
-             line["message"].encode())
-            for record in records
-            for number, line in enumerate(record["logLines"], 1)
-        ]  # fmt: skip
+MS, MESSAGE = {"name": "ms", "type": "long"}, {"name": "message", "type": "string"}
+EVENT_ID = {"name": "eventId", "type": "int", "default": 0}
+LOGDRIVER, KABOOM = [MS, EVENT_ID, MESSAGE], [MS, MESSAGE]
 
 
-def archived(root):
-    """Time and message, in the format's order."""
-    rows = sorted(row for path in root.rglob("*.bm") for row in rows_of(path.open("rb")))
-    return [(row[0], row[-1]) for row in rows]
+def record(second, *messages, created=1, number=1, ms=0, **more):
+    lines = [{"ms": ms, "message": message} | more for message in messages]
+    return {"second": second, "createTime": created, "blockNumber": number, "logLines": lines}
+
+
+def write_boom(path, records, line_fields=KABOOM, codec="deflate"):
+    """Each record gets an Avro block. Returns where each block starts."""
+    lines = {"type": "array", "items": {"type": "record", "name": "line", "fields": line_fields}}
+    fields = [{"name": name, "type": "long"} for name in ("second", "createTime", "blockNumber")]
+    schema = {"type": "record", "name": "logBlock", "fields": [*fields, {"name": "logLines", "type": lines}]}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    offsets = []
+    with DataFileWriter(path.open("wb"), DatumWriter(), avro.schema.parse(json.dumps(schema)), codec) as file:
+        for each in records:
+            offsets.append(file.sync())
+            file.append(each)
+    return offsets

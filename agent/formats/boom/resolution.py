@@ -10,7 +10,7 @@ from agent.formats.boom.datums import BoomError, Reader, reader_for
 
 _LONG, _TEXT = ("long", "int"), ("string", "bytes")
 _BLOCK_FIELDS = {"second": _LONG, "createTime": _LONG, "blockNumber": _LONG, "logLines": ("array",)}
-_LINE_FIELDS = {"ms": _LONG, "eventId": _LONG, "message": _TEXT}
+_LINE_FIELDS: dict[str, tuple[str, ...]] = {"ms": _LONG, "eventId": _LONG, "message": _TEXT}
 _HAS_DEFAULT = "eventId"
 
 

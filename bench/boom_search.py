@@ -1,0 +1,80 @@
+"""`tailrace grep` on a Boom archive, against zgrep on the same text."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC
+from pathlib import Path
+from random import Random
+
+import click
+from zlib_ng import gzip_ng
+
+from agent.config.units import parse_size
+from agent.formats.boom import writer
+from agent.formats.timestamps.output import TimeFormatter
+from bench.logs import CYCLE, SEED
+from bench.samples import access_line
+
+TAILRACE = str(Path(sys.executable).with_name("tailrace"))
+START_MS = 1_741_000_000_000
+BLOCK_LINES = 10_000  # about 2 MB
+BLOCKS_PER_RARE_LINE = 25
+SEARCHES = {
+    "rare literal": ("-F", "OutOfMemoryError"),
+    "regex with a literal": ("-P", r"OutOfMemory\w+ in worker \d+"),
+    "regex without one": ("-P", r"[A-Z][a-z]+[A-Z][a-z][A-Z]\w+\s"),
+}
+# A child's peak memory starts from its parent's, so a small process stands between.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
+)
+
+
+def make(boom_path: Path, gzip_path: Path, size: int) -> None:
+    random = Random(SEED)
+    templates = [access_line(random, position).encode() for position in range(CYCLE)]
+    sync, encoder = random.randbytes(writer.SYNC_BYTES), writer.RecordEncoder(START_MS)
+    clock = TimeFormatter("RFC5424", UTC)
+    with boom_path.open("wb") as boom, gzip_ng.open(gzip_path, "wb", 6) as text:
+        boom.write(writer.header(sync))
+        number = 0
+        while text.tell() < size:
+            serials = range(number * BLOCK_LINES, (number + 1) * BLOCK_LINES)
+            messages = [templates[serial % CYCLE] % serial for serial in serials]
+            if number % BLOCKS_PER_RARE_LINE == 0:
+                messages[random.randrange(BLOCK_LINES)] = b"OutOfMemoryError in worker %d" % number
+            times = [START_MS + serial for serial in serials]
+            records = [record for _, record in encoder.encode(times, messages)]
+            boom.write(writer.block(b"".join(records), len(records), sync))
+            text.write(b"".join([b"%b %b\n" % line for line in zip(clock.format(times), messages)]))
+            number += 1
+
+
+def measure(*command: str | Path) -> tuple[float, float, bytes]:
+    """Seconds, the largest process's peak in MiB, and the output."""
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, "-Sc", PEAK, *command], capture_output=True, check=True)
+    return time.perf_counter() - started, int(done.stderr) / 1024, done.stdout
+
+
+@click.command(help=__doc__)
+@click.option("--size", default="1GB", show_default=True, help="Of the text, before compression.")
+@click.option("--trials", default=3, show_default=True, help="The fastest counts.")
+def main(size: str, trials: int) -> None:
+    with tempfile.TemporaryDirectory() as directory:
+        boom, text = Path(directory, "a.bm"), Path(directory, "a.gz")
+        make(boom, text, parse_size(size))
+        for name, (kind, pattern) in SEARCHES.items():
+            command = [TAILRACE, "grep", *(["-F"] if kind == "-F" else []), pattern, str(boom)]
+            ours, peak, found = min(measure(*command) for _ in range(trials))
+            theirs, _, expected = min(measure("zgrep", kind, pattern, text) for _ in range(trials))
+            if found != expected:
+                raise click.ClickException(f"{name}: the two found different lines")
+            print(f"{name:22} {ours:6.2f} s  zgrep {theirs:6.2f} s  {theirs / ours:4.1f}x  {peak:4.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()
