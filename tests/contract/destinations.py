@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from confluent_kafka import KafkaError
 
-from tests.boom_files import archived
+from tests.avro_archive import archived
 from tests.installation import lines_of
 from tests.servers.beanstalkd import Beanstalkd
 from tests.servers.gateway import Gateway

@@ -7,8 +7,9 @@ from random import Random
 
 import pytest
 
-from tests.boom_files import archived, stamped
+from tests.avro_archive import archived, stamped
 from tests.installation import append
+from tests.servers.beanstalkd import Beanstalkd
 from tests.waiting import wait_until
 
 NOON = 1_741_003_200_000  # of 2025-03-03
@@ -69,6 +70,7 @@ def test_kills_at_random_moments_lose_repeat_and_move_nothing(site, root):
     assert list(root.rglob("*.bm"))
     site.once()
     assert archived(root) == expected
+    assert site.tailrace("cat", root).stdout == site.log.read_bytes()
     assert not list(root.rglob("*.tmp"))
 
 
@@ -150,3 +152,30 @@ def test_check_tries_the_root_and_creates_nothing(site, root):
 def test_bad_settings_are_named(site, url, words):
     append(site.log, [b"a"])
     assert words in site.tailrace("ship", site.log, "--to", url, status=2).stderr
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_jobs_leave_their_tube_only_for_the_archive(site, root, workers):
+    rows = [(NOON + number, b"job") for number in range(3000)]
+    with Beanstalkd() as server:
+        server.put([stamped(*row) for row in rows])
+        stream = {"beanstalk": {"server": server.address}, "format": "text", "sinks": ["out"]}
+        site.configure({"out": {"type": "boom", "root": str(root)}}, {"jobs": stream})
+        site.once(*["-w", workers] if int(workers) else [])
+        assert server.count() == 0
+    assert archived(root) == rows
+    assert len(list(root.rglob("*.bm"))) < 10
+
+
+def test_a_reload_publishes_what_is_open_and_repeats_none_of_it(site, root):
+    site.configure({"out": {"type": "boom", "root": str(root)}})
+    append(site.log, [stamped(NOON, b"a")])
+    daemon = site.start()
+    wait_until(root.exists, 15, "the first send")
+    site.configure({"out": {"type": "boom", "root": str(root / "moved")}})
+    daemon.wait_for_log("reloaded")
+    append(site.log, [b"b"])
+    wait_until((root / "moved").exists, 15, "the second send")
+    daemon.stop()
+    assert archived(root) == [(NOON, b"a"), (NOON, b"b")]
+    assert archived(root / "moved") == [(NOON, b"b")]

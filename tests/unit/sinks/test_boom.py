@@ -7,7 +7,7 @@ from agent.config.boom import BoomConfig
 from agent.formats.timestamps.leading import LeadingTimes
 from agent.model import Batch, Origin, Parcel, Verdict
 from agent.sinks.boom.sink import MAX_LINE_BYTES, BoomSink
-from tests.boom_files import archived, rows_of, stamped
+from tests.avro_archive import archived, rows_of, stamped
 
 NOON = 1_741_003_200_000  # of 2025-03-03
 STAMPS = {
