@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from agent.archive.sieve import Sieve
 from agent.formats.extraction import Extractor, pick
 from agent.formats.patterns import Pattern, PatternError
 
@@ -40,6 +41,7 @@ class _Term:
         except UnicodeError:
             raise PatternError("is not UTF-8") from None
         self._extractor = Extractor(Pattern(terms.with_flags(regex)), captures=False)
+        self._sieve = Sieve(self._extractor.pattern)
         self._ignore_case = terms.ignore_case
         # Every match holds one of these; b"" says nothing.
         self.literals = [self._longest_literal(branch) for branch in _branches(pattern)]
@@ -60,6 +62,8 @@ class _Term:
         if self._is_plain or not rows:
             return rows, ()
         chosen = messages if len(rows) == len(messages) else pick(messages, rows)
+        if (kept := self._sieve.candidates(chosen)) is not None:
+            chosen, rows = pick(chosen, kept), pick(rows, kept)
         found = self._extractor.run([message.decode("utf-8", "replace") for message in chosen], rows)
         return found.hits, found.cut_off
 

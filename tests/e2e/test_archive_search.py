@@ -58,8 +58,12 @@ def test_counts_json_parts_and_exit_statuses(archive):
     assert archive.tailrace("grep", "-c", "rror", f"file://{archive.root}").stdout == b"2\n"
     assert archive.tailrace("grep", "-c", "absent", ".", status=1).stdout == b"0\n"
     assert json.loads(archive.tailrace("grep", "--json", "^a.c", "a.bm").stdout) == {
-        "timestamp": NOON * 1000 + 2000, "message": "a.c", "eventId": 0,
-        "createTime": 1, "blockNumber": 1, "lineNumber": 2,
+        "timestamp": NOON * 1000 + 2000,
+        "message": "a.c",
+        "eventId": 0,
+        "createTime": 1,
+        "blockNumber": 1,
+        "lineNumber": 2,
     }
     archive.tailrace("cat", ".", "--out", "parts")
     assert (archive.root / "parts/part-00000").read_bytes() == archive.tailrace("cat", ".").stdout

@@ -1,7 +1,6 @@
 """Read a Boom file's header and Avro blocks, without I/O. Damage raises BoomError."""
 
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 from msgspec import Struct
 
 from agent.formats.boom.columns import Columns, decode_records
@@ -79,7 +78,7 @@ def inflate(data: bytes, block: Block, header: Header) -> bytes:
     inflater = isal_zlib.decompressobj(_RAW_DEFLATE)
     try:
         inflated = inflater.decompress(memoryview(data)[block.start : block.stop], MAX_INFLATED_BYTES + 1)
-    except IsalError:
+    except isal_zlib.error:  # type: ignore[misc]
         raise BoomError("a block does not inflate") from None
     if len(inflated) > MAX_INFLATED_BYTES:
         raise BoomError(f"a block inflates to over {MAX_INFLATED_BYTES >> 20} MiB")

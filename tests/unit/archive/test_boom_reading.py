@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from agent.archive import search, sorting
+from agent.archive import search, sieve, sorting
 from agent.archive.matching import Matcher, Terms
 from agent.archive.reading import read_boom
 from agent.archive.scanning import Query
@@ -94,13 +94,15 @@ def test_unsorted_files_come_out_sorted_however_they_are_cut(tmp_path, monkeypat
     assert (len(rows), found.problems) == (240, [])
 
 
-def test_matching_and_skipping_agree_with_each_message_alone():
+@pytest.mark.parametrize("sparse", [0, 64])
+def test_matching_and_skipping_agree_with_each_message_alone(monkeypatch, sparse):
+    monkeypatch.setattr(sieve, "_SPARSE", sparse)
     chance = random.Random(2)
     regexes = ["ab", "a|bk", "a?b", "(a|b)k", "^a", "b$", "a.b", r"a\.b", "[ab]{2}", "é", "k", "a|", r"(a)\1"]
     for _ in range(600):
         flags = {name: chance.random() < 0.3 for name in Terms.__struct_fields__[1:]}
         terms = Terms(tuple(chance.choices(regexes, k=chance.choice([1, 2, 20]))), **flags)
-        texts = ["".join(chance.choices("abkAB.|éÉ\u212a", k=chance.randrange(4))) for _ in range(5)]
+        texts = ["".join(chance.choices("abkAB.|éÉ\u212a\x1e", k=chance.randrange(4))) for _ in range(5)]
         find = re.fullmatch if terms.whole_line else re.search
         enough, case = all if terms.require_all else any, re.I if terms.ignore_case else 0
         hits = [enough(find(regex, text, case) for regex in terms.regexes) for text in texts]
@@ -113,3 +115,19 @@ def test_matching_and_skipping_agree_with_each_message_alone():
 @pytest.mark.parametrize("regex", ["panic", r"panic \d+", "panic|oops"])
 def test_a_block_without_the_literal_is_skipped(regex):
     assert not Matcher(Terms((regex,))).may_match(b"all is well 12")
+
+
+def test_a_runaway_regex_is_reported_and_other_lines_are_decided():
+    assert Matcher(Terms((r"^(\w+\s?)+$",))).select([b"a" * 60 + b"!", b"fine"], range(2)) == ([1], 1)
+
+
+def test_a_block_that_does_not_inflate_is_passed_over(tmp_path):
+    path = tmp_path / "a.bm"
+    offsets = write_boom(path, [record(1, "lost"), record(2, "kept")])
+    data = bytearray(path.read_bytes())
+    data[offsets[0] + 2] = 0xFF
+    path.write_bytes(data)
+    lines = read_boom(path)
+    assert next(lines).message == b"kept"
+    with pytest.raises(BoomError, match=f"offset {offsets[0]}: a block does not inflate"):
+        next(lines)
