@@ -4,15 +4,14 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from zlib_ng import zlib_ng
+from deflate import deflate_compress
 
 from agent.formats.boom.schema import SCHEMA
 
 BLOCK_BYTES = 2 << 20  # LogDriver's sync interval
 RECORD_LINES = 1000
 SYNC_BYTES = 16
-_LEVEL = 5  # as small as gzip's 6, within a few percent
-_RAW_DEFLATE = -15
+_LEVEL = 5  # of libdeflate: about 5% larger than gzip's 6, for a third of the CPU
 _LENGTHS_KEPT = 1 << 14
 
 
@@ -45,7 +44,7 @@ def header(sync: bytes) -> bytes:
 
 
 def block(records: bytes | bytearray, count: int, sync: bytes) -> bytes:
-    packed = zlib_ng.compress(records, _LEVEL, _RAW_DEFLATE)
+    packed = deflate_compress(records, _LEVEL)
     return b"".join([_long(count), _long(len(packed)), packed, sync])
 
 

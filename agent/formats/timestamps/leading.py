@@ -65,9 +65,9 @@ class LeadingTimes:
         sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
         if match := next(filter(None, map(_STAMP.match, sample)), None):  # most lines will be like it
             heads, tails = self._tables[bool(match[3])]
-            middle, end = match.end(1), match.end()
-            times = [heads[line[:middle]] + tails[line[middle:end]] for line in lines]
-            messages = [line[end:] for line in lines]
+            head, tail, rest = slice(match.end(1)), slice(match.end(1), match.end()), slice(match.end(), None)
+            times = [heads[line[head]] + tails[line[tail]] for line in lines]
+            messages = [line[rest] for line in lines]
         if min(times, default=0) < 0:
             for row in [row for row, time in enumerate(times) if time < 0]:
                 times[row], messages[row] = self._split_one(lines[row])
