@@ -169,7 +169,7 @@ def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, An
     from agent.archive.search import search
     from agent.archive.sorting import merge
     from agent.cli.archive_view import prepare_parts, write_parts
-    from agent.daemon.process import _keep_large_buffers
+    from agent.daemon.process import keep_large_buffers
 
     if options["out"] == "-":
         options["out"] = None
@@ -177,7 +177,7 @@ def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, An
     files, period, problems = select_files(paths, options)
     if options["out"]:
         prepare_parts(options["out"])
-    _keep_large_buffers()
+    keep_large_buffers()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the runs are removed
     with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
         found = search(files, Query(period, terms), render, scratch, options["jobs"] or _cores())

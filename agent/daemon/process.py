@@ -5,15 +5,15 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-import uvloop
-
 T = TypeVar("T")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
-    _keep_large_buffers()
+    import uvloop
+
+    keep_large_buffers()
     # A batch makes thousands of objects and no cycles, so the collector has little to find.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
@@ -23,7 +23,7 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
         raise group.exceptions[0] from None
 
 
-def _keep_large_buffers() -> None:
+def keep_large_buffers() -> None:
     """By default glibc maps and unmaps them for every batch, at a quarter of the raw path's cost."""
     import ctypes
 
