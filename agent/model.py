@@ -225,7 +225,7 @@ class Outlet(Protocol):
 
     @property
     def most_records(self) -> int | None:
-        """For one batch, where a rate limit would otherwise make long bursts."""
+        """For one batch, where more would make a long burst or hold up other streams."""
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         """Queue the batch on each lane named in `receipts`."""

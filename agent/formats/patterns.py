@@ -195,8 +195,10 @@ class Pattern:
         return sorted(runs, key=len, reverse=True)
 
     def _compiled(self, length: int, *, jit: bool) -> Any:
-        # One step can cross the whole record, so longer records get fewer of them.
-        steps = min(RECORD_STEPS, _CHARACTER_STEPS >> length.bit_length())
+        # One step can cross the whole record, so long records get fewer. So do short ones, being many.
+        steps = min(
+            RECORD_STEPS if length >> 10 else BATCH_STEPS * 2, _CHARACTER_STEPS >> length.bit_length()
+        )
         if (steps, jit) not in self._alone:
             # PCRE2 counts afresh at each place where it starts a search; one anchored match counts
             # them all. The tail ends a \\Q or a comment that the pattern left open.

@@ -1,8 +1,6 @@
 """One destination: a queue bounded in bytes, and the only retry loop of the product."""
 
 import asyncio
-import io
-import logging
 import time
 from bisect import bisect_left
 from collections import Counter, deque
@@ -11,20 +9,18 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from agent.bell import Bell
-from agent.formats.thrift_frames import WHOLE_FRAME, with_envelope
 from agent.model import (
     Failure,
-    Origin,
     Parcel,
     Placement,
     Position,
     Receipt,
-    Reject,
     Sink,
     SinkError,
     StagingSink,
     Verdict,
 )
+from agent.pipeline.burial import Burial, Letters, as_letters
 from agent.pipeline.ledger import Ledger, record_bytes
 from agent.pipeline.retry import Backoff, SendSize, take
 from agent.pipeline.witness import Witness
@@ -33,13 +29,10 @@ from agent.state.notes import Notebook
 from agent.state.store import Store
 from agent.trouble import Troubles, describe
 
-log = logging.getLogger("tailrace")
-
 T = TypeVar("T")
 
 _RECORD_OVERHEAD, _PARCEL_OVERHEAD = 48, 600  # what Python spends on each, in bytes
 _SHARED_ROOM = 2 << 20  # how far a lane may trail before it gives up sharing reads
-_DEAD_LETTER_LOG_SECONDS = 10.0
 SEND_BUCKETS = 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0  # seconds
 
 
@@ -79,7 +72,7 @@ class Lane:
         self._in_flight: list[_Entry] = []
         self._refused_bytes: Counter[int] = Counter()  # by the id of a batch in flight
         self._subject = f"sink {key}"
-        self._dead_letters = dead_letters
+        self._burial = Burial(key, dead_letters)
         self._upstream = upstream
         self._queue: deque[_Entry] = deque()
         self._queued = 0  # bytes waiting
@@ -89,7 +82,6 @@ class Lane:
         self._closing = self._flushing = False
         self._backoff = Backoff()
         self._size = SendSize(sink.send_bytes)
-        self._dead_letter_logged_at = -_DEAD_LETTER_LOG_SECONDS
         self._notebook = Notebook(store or Store(None), key)
         self._must_resume = isinstance(sink, StagingSink)
 
@@ -297,7 +289,7 @@ class Lane:
         if too_large:
             self._size.too_large(sum(parcel.size for parcel in parcels), time.monotonic())
         if refused:
-            await self._bury(_as_rejects(refused))
+            await self._bury(as_letters(refused))
         if sum(map(len, again)) < sum(len(parcel.payloads) for parcel in parcels):
             self.progressed_at = time.monotonic()
             self._backoff.reset()
@@ -354,27 +346,15 @@ class Lane:
             witness.settled()
         self.ledger.settle(watermarks_only=watermarks_only)
 
-    async def _bury(self, rejects: list[tuple[Origin, Reject]]) -> None:
+    async def _bury(self, rejects: Letters) -> None:
         subject = f"dead letters of {self._subject}"
         for stream in {origin.stream for origin, _ in rejects}:  # each can be replayed or dropped alone
             letters = [letter for letter in rejects if letter[0].stream == stream]
-            while cause := await self._try_to_bury(letters):
+            while cause := await self._burial.attempt(letters):
                 await self._pause(subject, cause)
         self.troubles.resolve(subject)
         for origin, _ in rejects:
             self.ledger.count(origin.stream, "dead_lettered", 1)
-        if time.monotonic() - self._dead_letter_logged_at >= _DEAD_LETTER_LOG_SECONDS:
-            self._dead_letter_logged_at = time.monotonic()
-            origin, first = rejects[0]
-            where = f"{origin.path} at byte {first.offset}" if origin.path else f"job {first.offset}"
-            log.warning("%s: dead letter from %s: %s", self._subject, where, first.reason)
-
-    async def _try_to_bury(self, rejects: list[tuple[Origin, Reject]]) -> str | None:
-        try:
-            await asyncio.to_thread(self._dead_letters.write, self.key, rejects)
-        except OSError as error:
-            return describe(error)
-        return None
 
     async def _within_deadline(self, call: Awaitable[T]) -> T:
         try:
@@ -395,18 +375,3 @@ class Lane:
             await self._closed.wait(self._backoff.next_delay())
         if self._closing:
             raise _GivingUp
-
-
-def _as_rejects(refused: list[tuple[Parcel, str]]) -> list[tuple[Origin, Reject]]:
-    """The dead letter is the record, not its encoding, so that a replay takes the stream's way again."""
-    rejects = []
-    batch = None
-    offsets: Sequence[int] = ()
-    for parcel, reason in refused:
-        if parcel.batch is not batch:
-            batch, offsets = parcel.batch, parcel.batch.offsets()
-        for row in parcel.rows:
-            frame = with_envelope(batch.records[row], batch.columns, row)  # keeps its key
-            why, body = (WHOLE_FRAME + reason, frame) if frame else (reason, batch.records[row])
-            rejects.append((batch.origin, Reject(offsets[row], why, io.BytesIO(body))))
-    return rejects

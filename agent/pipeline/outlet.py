@@ -9,6 +9,8 @@ from agent.model import Batch, Parcel, Position, Receipt
 from agent.pipeline.lane import Lane
 
 _BURSTS_PER_SECOND = 10
+_BATCH_SECONDS = 0.1
+_FIRST_BATCH_RECORDS = 1000.0
 
 
 class Valve:
@@ -50,7 +52,7 @@ class StreamOutlet:
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.lanes: dict[str, Valve] = {}
-        self.most_records: int | None = None
+        self._affordable = _FIRST_BATCH_RECORDS
         self._wake = wake
         self._past: Mapping[str, Processor] = {}
         self._rate: float | None = None
@@ -65,9 +67,15 @@ class StreamOutlet:
         """`past` holds the processors of earlier routings, by id."""
         self.processor, self._past, self._rate = processor, past, rate
         self.lanes = {key: self.lanes.get(key) or Valve(lane) for key, lane in lanes.items()}
-        self.most_records = max(1, int(rate / _BURSTS_PER_SECOND)) if rate else None
+
+    @property
+    def most_records(self) -> int:
+        return max(
+            1, int(min(self._affordable, self._rate / _BURSTS_PER_SECOND if self._rate else self._affordable))
+        )
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
+        began = time.thread_time()
         parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
         for part, processor in parts:
             parcels = processor.process(part, [key for key in receipts if key in processor.shapes])
@@ -76,6 +84,10 @@ class StreamOutlet:
                 valve.lane.put(parcel, receipt if part is parts[-1][0] else _NO_RECEIPT, position)
                 if self._rate:
                     self._spend(valve, len(parcel.batch.records) / self._rate)
+        # Costly records, as for a runaway regex, come in small batches, so that other streams get turns.
+        affordable = len(batch.records) * _BATCH_SECONDS / max(1e-6, time.thread_time() - began)
+        if affordable < len(batch.records) or affordable > self._affordable:
+            self._affordable = min(affordable, self._affordable * 8 + 1)
 
     def _by_routing(self, batch: Batch) -> Iterator[tuple[Batch, Processor]]:
         offsets, start = batch.offsets(), 0

@@ -26,6 +26,7 @@ BATCH_JOBS = 256
 WINDOW_BATCHES = 8
 RECONNECT_SECONDS = 0.5
 _WAIT_SECONDS = 1
+_GATHER_SECONDS = 0.001  # times four for each batch held: 16 s before the last
 _TOUCHES_PER_TTR = 3
 _SHORTEST_TTR = 1
 
@@ -77,10 +78,23 @@ class BeanstalkSource:
             if len(self._holds) >= WINDOW_BATCHES:
                 self._outlet.flush()
                 await self._bell.wait()
+            elif (pause := self._gathering_time()) > 0:
+                await self._bell.wait(pause)
             elif all(lane.hungry for lane in self._outlet.lanes.values()):
                 await self._take_batch()
             else:
                 await self._bell.wait()
+
+    def _gathering_time(self) -> float:
+        """While a sink holds small batches unstored, jobs gather in the tube for ever longer.
+
+        Else a trickle would fill the window at once, and each flush would make a tiny archive.
+        """
+        if len(self._holds) < 2 or self._finishing:
+            return 0.0
+        latest = next(reversed(self._holds)).batch
+        is_full = len(latest.records) * 2 >= min(BATCH_JOBS, self._outlet.most_records or BATCH_JOBS)
+        return 0.0 if is_full else latest.read_at + _GATHER_SECONDS * 4 ** len(self._holds) - time.time()
 
     async def _take_batch(self) -> None:
         config = self._config

@@ -1,5 +1,6 @@
 """Decide which file each lane reads next, and share a read among the lanes that keep pace."""
 
+import time
 from collections.abc import Callable, Collection
 
 from agent.model import Outlet
@@ -11,6 +12,7 @@ from agent.sources.files.roster import Roster
 from agent.sources.files.tracked import Changed, Cursor, TrackedFile
 from agent.trouble import Troubles, describe
 
+_TURN_SECONDS = 0.05
 _COST_OF_A_READ = 1024  # in bytes of a turn's budget
 
 
@@ -56,8 +58,8 @@ class Reader:
         if now >= self.next_due:
             self._queue_due(now)
         for lane, logs in self._pending.items():
-            budget = READ_BYTES
-            while logs and budget > 0 and self.outlet.lanes[lane].hungry:
+            budget, until = READ_BYTES, time.monotonic() + _TURN_SECONDS
+            while logs and budget > 0 and time.monotonic() < until and self.outlet.lanes[lane].hungry:
                 log = next(iter(logs))
                 del logs[log]
                 if cursor := self._next_cursor(log, lane):

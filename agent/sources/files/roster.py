@@ -121,8 +121,8 @@ class Roster:
         self.store.delete(FileRecord, file.record.id)
 
     def unspool(self, file: TrackedFile) -> None:
-        if file.spooled and self.spool:
-            self.store.commit()  # else a crash would leave watermarks that point into nothing
+        # Without the commit, a crash would leave watermarks that point into nothing.
+        if file.spooled and self.spool and self.store.commit():
             self.spool.remove(file.spooled)
             file.spooled = None
 
