@@ -1,0 +1,1 @@
+"""Grouped statistics: filter, partition and tally each piece of input, then merge, sort and cut."""
