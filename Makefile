@@ -2,11 +2,13 @@ PYTHON ?= python3
 TEST_WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: help install demo test lint bench pins
+.PHONY: help install install-spark demo test lint bench pins
 
 help:
 	@echo "make install  create .venv from the pins in requirements.txt"
+	@echo "make install-spark  add PySpark (400 MB), without which its tests are skipped"
 	@echo "make demo     ship a sample log through a chunker to a file"
 	@echo "make test     run the tests (ARGS goes to pytest)"
 	@echo "make lint     check style, types and the order of imports"
@@ -20,8 +22,11 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt --editable '.[dev]'
+	$(PIP_INSTALL) --editable '.[dev]'
 	@touch $@
+
+install-spark: $(INSTALLED)
+	$(PIP_INSTALL) --editable '.[spark]'
 
 # The old output holds the watermarks, with which a second run would rightly ship nothing.
 demo: $(INSTALLED)
@@ -48,5 +53,5 @@ pins:
 	@tools=$$(mktemp -d) && trap 'rm -rf "$$tools"' EXIT && \
 	$(PYTHON) -m venv "$$tools" && \
 	"$$tools/bin/pip" install --quiet --disable-pip-version-check uv && \
-	"$$tools/bin/uv" pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+	"$$tools/bin/uv" pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make pins' --output-file requirements.txt $(ARGS)

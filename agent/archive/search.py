@@ -29,14 +29,17 @@ class Findings(Struct):
     runs: list[Run] = []
     problems: list[str] = []
 
+    def add(self, other: "Findings") -> None:
+        self.count += other.count
+        self.runs += other.runs
+        self.problems += other.problems
+
 
 def search(files: Sequence[Entry], query: Query, render: Render | None, scratch: str, jobs: int) -> Findings:
     """Leaves the rendered lines as sorted runs in `scratch`. Without `render` they are only counted."""
     total = Findings()
     for found in spread(partial(search_pieces, query=query, render=render, scratch=scratch), files, jobs):
-        total.count += found.count
-        total.runs += found.runs
-        total.problems += found.problems
+        total.add(found)
     return total
 
 
@@ -58,7 +61,7 @@ def search_pieces(pieces: Iterable[Piece], query: Query, render: Render | None, 
 
 def spread(work: Callable[[list[Piece]], T], files: Sequence[Entry], jobs: int) -> Iterator[T]:
     """Calls `work` on shares of about equal size, in up to `jobs` processes."""
-    shares = list(_shares(files))
+    shares = list(shares_of(files))
     if jobs == 1 or len(shares) < 2:
         yield from map(work, shares)
         return
@@ -73,7 +76,7 @@ def spread(work: Callable[[list[Piece]], T], files: Sequence[Entry], jobs: int) 
         pool.shutdown(cancel_futures=True)
 
 
-def _shares(files: Sequence[Entry]) -> Iterator[list[Piece]]:
+def shares_of(files: Sequence[Entry]) -> Iterator[list[Piece]]:
     share: list[Piece] = []
     size = 0
     for file in files:

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain
 
+from isal import isal_zlib
 from msgspec import Struct
 
 Key = tuple[int, int, int, int]  # timestamp, createTime, blockNumber, lineNumber
@@ -20,6 +21,14 @@ _ROW_BYTES = 200  # in memory, beside the text
 
 class Run(Struct, frozen=True):
     path: str
+    first: Key
+    last: Key
+
+
+class PackedRun(Struct, frozen=True):
+    """A run on its way to another machine."""
+
+    data: bytes
     first: Key
     last: Key
 
@@ -46,6 +55,18 @@ class RunWriter:
             self._runs.append(_write([self._rows], self._directory))
             self._rows, self._size = [], 0
         return self._runs
+
+
+def pack(run: Run) -> PackedRun:
+    with open(run.path, "rb") as file:
+        return PackedRun(isal_zlib.compress(file.read()), run.first, run.last)
+
+
+def unpack(run: PackedRun, directory: str) -> Run:
+    descriptor, path = tempfile.mkstemp(dir=directory)
+    with open(descriptor, "wb") as file:
+        file.write(isal_zlib.decompress(run.data))
+    return Run(path, run.first, run.last)
 
 
 def merge(runs: list[Run], directory: str) -> Iterator[list[Row]]:

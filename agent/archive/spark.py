@@ -21,7 +21,6 @@ _MASTER = re.compile(
     r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[\d+, *\d+, *\d+\]|yarn|(spark|k8s)://\S+"
 )
 _WAVE_PIECES_PER_CORE = 32
-_DEFAULTS = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
 
 
 def spread_on_spark(function: Callable[[P], T], pieces: Iterable[P], master: str | None) -> Iterator[T]:
@@ -83,8 +82,7 @@ def _context(master: str) -> Iterator[Any]:
     with _stdout_to_stderr():
         SparkContext._ensure_initialized()  # starts Java, which reads the site's own settings
     settings = SparkConf().setMaster(master).setAppName("tailrace")
-    for name, value in _DEFAULTS.items():
-        settings.setIfMissing(name, value)
+    settings.setIfMissing("spark.ui.enabled", "false").set("spark.ui.showConsoleProgress", "false")
     context = SparkContext(conf=settings)
     try:
         yield context

@@ -47,6 +47,10 @@ selection_options = _options(
     ),
     click.option("-j", "--jobs", type=click.IntRange(1), help="Scanning processes.  [default: one per core]"),
 )
+engine_options = _options(
+    click.option("--engine", type=click.Choice(["local", "spark"]), default="local", show_default=True),
+    click.option("--master", metavar="URL", help="The cluster for --engine spark.  [default: local[*]]"),
+)
 _output_options = _options(
     click.option("--date-format", default="RFC5424", help="RFC5424 (default), RFC822, RFC3164 or a pattern."),
     click.option("--json", "as_json", is_flag=True, help="Print all six fields, as JSON lines."),
@@ -78,6 +82,7 @@ def cat(paths: tuple[str, ...], **options: Any) -> None:
 @click.option("-c", "--count", is_flag=True, help="Print only the number of lines.")
 @click.option("--color", "--colour", type=click.Choice(["auto", "always", "never"]), default="auto")
 @selection_options
+@engine_options
 @_output_options
 def grep(
     arguments: tuple[str, ...], regexp: tuple[str, ...], files: tuple[BinaryIO, ...], **options: Any
@@ -89,6 +94,8 @@ def grep(
     from agent.archive.matching import Terms, matcher_for
     from agent.formats.patterns import PatternError
 
+    if options["master"] and options["engine"] != "spark":
+        raise click.UsageError("--master needs --engine spark.")
     if not regexp and not files:
         regexp, arguments = arguments[:1], arguments[1:]
     listed = [os.fsdecode(line) for file in files for line in file.read().splitlines() if line.strip()]
@@ -168,6 +175,7 @@ def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, An
     from agent.archive.scanning import Query
     from agent.archive.search import search
     from agent.archive.sorting import merge
+    from agent.archive.spark_search import search_on_spark
     from agent.cli.archive_view import prepare_parts, write_parts
     from agent.daemon.process import keep_large_buffers
 
@@ -180,7 +188,11 @@ def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, An
     keep_large_buffers()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the runs are removed
     with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
-        found = search(files, Query(period, terms), render, scratch, options["jobs"] or _cores())
+        query = Query(period, terms)
+        if options.get("engine") == "spark":
+            found = search_on_spark(files, query, render, scratch, options["master"])
+        else:
+            found = search(files, query, render, scratch, options["jobs"] or _cores())
         ordered = (b"".join([row[-1] for row in rows]) for rows in merge(found.runs, scratch))
         texts = ordered if render else [b"%d\n" % found.count]
         if options["out"]:
