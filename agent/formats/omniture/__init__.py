@@ -1,0 +1,1 @@
+"""Omniture (Adobe Analytics) data feeds."""

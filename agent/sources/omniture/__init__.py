@@ -1,0 +1,1 @@
+"""Omniture feeds as they are delivered: files, archives and manifests."""
