@@ -37,7 +37,7 @@ demo: $(INSTALLED)
 	@cat demo-output/events.jsonl
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses $(TEST_WORKERS) $(ARGS)
+	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist loadgroup $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
