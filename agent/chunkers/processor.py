@@ -152,7 +152,8 @@ class Processor:
                 if batch.columns:
                     captures = _over_framing(captures, batch.columns, rows)
                 for key, column in fields.items():
-                    _scatter(column, rows, _field(key, table, rows, captures, constants))
+                    if (values := _field(key, table, rows, captures, constants)) is not None:
+                        _scatter(column, rows, values)
                 if wants_events:
                     _scatter(events, rows, table.events(rows, captures, constants))
         return groups, events
@@ -174,11 +175,17 @@ class Processor:
         return rows
 
 
-def _field(key: str, table: Table, rows: Sequence[int], captures: Columns, constants: Constants) -> list[Any]:
+def _field(
+    key: str, table: Table, rows: Sequence[int], captures: Columns, constants: Constants
+) -> list[Any] | None:
     """The time of reading is no record's own time, so a sink is not told it as one."""
-    fallback = repeat(None if key == "timestamp" else constants.values.get(key))
-    values = overlay(captures.get(key) or [ABSENT] * len(rows), fallback)
-    return overlay(pick(own, rows), values) if (own := table.own(key)) else values
+    constant, own = None if key == "timestamp" else constants.values.get(key), table.own(key)
+    if own and len(own) == len(rows) == own.count(ABSENT):
+        own = None
+    if not own and key not in captures:
+        return None if constant is None else [constant] * len(rows)
+    values = overlay(captures[key], repeat(constant)) if key in captures else repeat(constant)
+    return overlay(pick(own, rows), values) if own else list(values)
 
 
 def _over_framing(captures: Columns, framing: Mapping[str, list[Any]], rows: Sequence[int]) -> Columns:
