@@ -110,7 +110,7 @@ def write_phases(
     """`filteredInput` reads the pieces again. Results of input that was not all read get no _SUCCESS."""
     now = time.time_ns() // 1_000_000
     results = {
-        "filteredInput": (("", message) for piece in pieces for message in _passing(file.job, piece)),
+        "filteredInput": _filtered(file.job, pieces, is_whole),
         "allStatistics": ((_row_key(row), _statistics(row, now).encode()) for row in rows),
         "aggregatedStatistics": _selected(file.job, groups),
     }
@@ -137,13 +137,21 @@ def _records(rows: list[dict[str, str]], keys: Sequence[str]) -> Records:
     return Records(len(rows), {key: [row.get(key) for row in rows] for key in keys})
 
 
-def _passing(job: Job, piece: Piece) -> Iterator[bytes]:
-    plan, reported_before = plan_for(job), Problems()
+def _filtered(job: Job, pieces: Iterable[Piece], was_whole: bool) -> Iterator[Record]:
+    problems = Problems()
+    for piece in pieces:
+        yield from (("", message) for message in _passing(job, piece, problems))
+    if was_whole and problems.count:
+        raise RunError(f"filteredInput: the input could not be read again: {problems.examples[0]}")
+
+
+def _passing(job: Job, piece: Piece, problems: Problems) -> Iterator[bytes]:
+    plan = plan_for(job)
     if isinstance(piece, SequenceFilePiece):
-        for messages, records in piece.with_messages(plan.keys, reported_before):
+        for messages, records in piece.with_messages(plan.keys, problems):
             yield from compress(messages, plan.passes(records))
         return
-    for records in piece.batches(plan.keys, reported_before):
+    for records in piece.batches(plan.keys, problems):
         for row in compress(range(records.count), plan.passes(records)):
             values = [(key, records.columns[key][row]) for key in plan.keys]
             yield InputEntry(

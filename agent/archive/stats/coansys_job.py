@@ -77,7 +77,7 @@ class _Settings:
         for other, key in _WIKI_SPELLINGS.items():
             if other in found and found.setdefault(key, found[other]).values != found[other].values:
                 raise ConfigError(f"{found[other].place}: {other} contradicts {key}; keep one of them")
-        # Unknown keys are Oozie's or the user's own, but a misspelt one would quietly leave a default in force.
+        # Unknown keys are Oozie's or the user's own, but a misspelt one would leave a default in force.
         written = "".join(each.values[0] for each in found.values())
         unset = {key.lower(): key for key in _KEYS - found.keys()}
         for key in sorted(found.keys() - _KEYS - _WIKI_SPELLINGS.keys()):
