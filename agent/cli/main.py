@@ -6,7 +6,18 @@ import sys
 import click
 
 from agent import __version__
-from agent.cli import archives, audit, checking, converting, dead_letters, fleet, operating, shipping, status
+from agent.cli import (
+    archives,
+    audit,
+    checking,
+    converting,
+    dead_letters,
+    fleet,
+    operating,
+    shipping,
+    stats,
+    status,
+)
 from agent.model import ConfigError, RunError
 
 
@@ -36,6 +47,7 @@ for command in (
     operating.tap,
     archives.cat,
     archives.grep,
+    stats.stats,
 ):
     tailrace.add_command(command)
 

@@ -16,6 +16,7 @@ class Tally(Struct):
     read: int = 0
     passed: int = 0  # the filter
     states: dict[Partition, list[Any]] = {}  # one for each statistic
+    never_seen: set[str] | None = None  # keys that no record has; None before the first record
     problems: Problems = field(default_factory=Problems)
 
 
@@ -32,6 +33,10 @@ def merge(job: Job, total: Tally, other: Tally) -> Tally:
     statistics = plan_for(job).statistics
     total.read += other.read
     total.passed += other.passed
+    if other.never_seen is not None:
+        total.never_seen = (
+            other.never_seen if total.never_seen is None else total.never_seen & other.never_seen
+        )
     total.problems.merge(other.problems)
     for partition, theirs in other.states.items():
         if (ours := total.states.setdefault(partition, theirs)) is not theirs:
@@ -40,11 +45,12 @@ def merge(job: Job, total: Tally, other: Tally) -> Tally:
 
 
 def rows_of(job: Job, tally: Tally) -> list[Row]:
-    """Every partition, in order of ids."""
+    """Every partition, in order of ids. A job without partitioners has its one row even if nothing passed."""
     named = list(zip([step.name for step in job.statistics], plan_for(job).statistics))
+    empty: dict[Partition, list[Any]] = {} if job.partitions else {(): [each.start() for _, each in named]}
     return [
         Row(partition, {name: each.result(state) for (name, each), state in zip(named, states)})
-        for partition, states in sorted(tally.states.items())
+        for partition, states in sorted((tally.states or empty).items())
     ]
 
 
@@ -67,6 +73,9 @@ def _add(plan: Plan, records: Records, tally: Tally) -> None:
     passed = sum(passes)
     tally.read += records.count
     tally.passed += passed
+    if records.count:
+        unseen = plan.keys if tally.never_seen is None else tally.never_seen
+        tally.never_seen = {key for key in unseen if all(value is None for value in records.columns[key])}
     kept = {key: canonical(list(compress(records.columns[key], passes))) for key in plan.tallied_keys}
     ids = [plan.ids(name, kept[name], tally.problems) for name in plan.partitioners]
     cells = zip(*ids) if ids else repeat((), passed)

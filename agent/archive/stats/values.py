@@ -11,13 +11,13 @@ import msgspec
 
 from agent.model import RunError
 
-
 T = TypeVar("T")
 
 # The exponent is short so that exact sums stay small.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,100}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:[eE][-+]?[0-9]{1,3})?")
 _LARGEST = Decimal("1e290")  # any sum of such numbers still fits a float
 _NONE = type(None)
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def as_text(value: Any) -> str:
@@ -27,7 +27,7 @@ def as_text(value: Any) -> str:
         return value.decode(errors="replace")
     if isinstance(value, datetime):
         return value.isoformat()
-    return str(value) if isinstance(value, Decimal) else msgspec.json.encode(value).decode()
+    return str(value) if isinstance(value, Decimal) else _encode(value).decode()
 
 
 def as_number(text: str) -> int | Decimal:
