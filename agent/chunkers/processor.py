@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain, repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -20,11 +20,15 @@ from agent.config.schema import StreamConfig
 from agent.config.sections import Encoding
 from agent.formats.extraction import ABSENT, pick
 from agent.formats.timestamps import rfc3339
-from agent.model import Batch, ConfigError, Parcel, Reject
+from agent.model import Batch, ConfigError, Origin, Parcel, Reject
+
+if TYPE_CHECKING:
+    from agent.formats.omniture.schema import Schema
 
 log = logging.getLogger("tailrace")
 
 _DEFAULT_FIELDS = "timestamp", "source_host", "file", "chunker", "regex_cut_off"
+_NOT_JSON = "it is not a JSON object"
 _WARNINGS_KEPT = 10_000
 
 
@@ -43,7 +47,15 @@ class Routing(msgspec.Struct):
 
 
 class Processor:
-    def __init__(self, name: str, config: StreamConfig, routing: Routing) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: StreamConfig,
+        routing: Routing,
+        schema_of: "Callable[[Origin], Schema | None] | None" = None,
+    ) -> None:
+        """`schema_of` gives the columns of an Omniture stream's files."""
+        self._schema_of = schema_of
         where = f"streams.{name}"
         self.counts: Counter[str] = Counter()
         self.shapes = routing.shapes
@@ -85,15 +97,16 @@ class Processor:
     def process(self, batch: Batch, lanes: Collection[str]) -> dict[str, Parcel]:
         """A parcel for each of `lanes`, if only an empty one."""
         batch = self.screen.apply(batch)
+        batch, table = self._parse_feed(batch)
         shapes = {self._routing.shapes[lane] for lane in lanes}
         groups = [Group(NO_MATCH, range(len(batch.records)))]
         events: list[bytes] = []
         fields: Columns = {key: [None] * len(batch.records) for shape in shapes for key in shape.fields}
         wants_events = bool(self.taps) or any(shape.encoding == "json" for shape in shapes)
         if batch.records and (wants_events or fields or self._routing.by_chunker or self._config.beanstalk):
-            table = self._parse(batch)
+            table = table or self._parse(batch)
             if self._config.beanstalk and table.malformed:
-                return self.process(_without(batch, table.malformed), lanes)
+                return self.process(_without(batch, dict.fromkeys(table.malformed, _NOT_JSON)), lanes)
             groups, events = self._make_events(batch, table, fields, wants_events)
             for tap in self.taps:
                 tap(batch, events)
@@ -108,6 +121,19 @@ class Processor:
             if lane in parcels and batch.replay_for in (None, lane):
                 parcels[lane] = msgspec.structs.replace(parcels[lane], rejects=batch.rejects)
         return parcels
+
+    def _parse_feed(self, batch: Batch) -> tuple[Batch, Table | None]:
+        """Whatever a lane's encoding, a row that does not fit its feed's columns is a dead letter."""
+        if not self._schema_of or not batch.records:
+            return batch, None
+        from agent.chunkers.omniture import parse_rows
+
+        try:
+            schema = self._schema_of(batch.origin)
+        except OSError as error:
+            return _without(batch, dict.fromkeys(range(len(batch.records)), str(error))), None
+        table, faults = parse_rows(batch, schema, keep_escapes=self._config.omniture.keep_escapes)
+        return _without(batch, faults) if faults else batch, table
 
     def _parse(self, batch: Batch) -> Table:
         undecodable = self.counts["undecodable"]
@@ -217,10 +243,8 @@ def _parcel(batch: Batch, rows: Sequence[int], events: list[bytes], fields: Colu
     return Parcel(batch, rows, payloads, sum(map(len, payloads)), wanted)
 
 
-def _without(batch: Batch, malformed: Sequence[int]) -> Batch:
+def _without(batch: Batch, malformed: Mapping[int, str]) -> Batch:
     offsets = batch.offsets()
-    rejects = [
-        Reject(offsets[row], "it is not a JSON object", io.BytesIO(batch.records[row])) for row in malformed
-    ]
+    rejects = [Reject(offsets[row], why, io.BytesIO(batch.records[row])) for row, why in malformed.items()]
     rest = batch.only(sorted(set(range(len(batch.records))).difference(malformed)))
     return msgspec.structs.replace(rest, rejects=[*batch.rejects, *rejects])

@@ -19,7 +19,10 @@ from agent.cli.options import config_option, load, state_dir_option, timeout_opt
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep going as the files grow and rotate.")
 @click.option(
-    "--format", "format_name", metavar="F", help="text (default), json, syslog, thrift, cri, docker or boom."
+    "--format",
+    "format_name",
+    metavar="F",
+    help="text (default), json, syslog, thrift, cri, docker, boom or omniture.",
 )
 @click.option(
     "--regex", "regexes", metavar="R", multiple=True, help="Ship JSON with this regex's named groups."
@@ -28,7 +31,10 @@ from agent.cli.options import config_option, load, state_dir_option, timeout_opt
     "--chunker", "presets", metavar="NAME", multiple=True, help="A ready-made one, such as nginx_access."
 )
 @click.option("--multiline", metavar="R", help="What starts a record: a regex, or java, python or go.")
-@click.option("--charset", metavar="NAME", help="The files' encoding, if not UTF-8.")
+@click.option("--charset", metavar="NAME", help="The files' encoding, if not UTF-8 (omniture: ISO-8859-1).")
+@click.option("--schema", metavar="FILE", help="omniture: the JSON file that names and types the columns.")
+@click.option("--keep-escapes", is_flag=True, help="omniture: keep tabs and line breaks inside fields.")
+@click.option("--lookups", is_flag=True, help="omniture: add the names that the lookup tables give to ids.")
 @click.option(
     "--confirm", is_flag=True, help="Print OK for each line of - once it is stored, for rsyslog's omprog."
 )
@@ -43,6 +49,9 @@ def ship(
     presets: tuple[str, ...],
     multiline: str | None,
     charset: str | None,
+    schema: str | None,
+    keep_escapes: bool,
+    lookups: bool,
     confirm: bool,
     state_dir: str | None,
     timeout: float,
@@ -51,8 +60,9 @@ def ship(
 
     Options of a sink go after a question mark: kafka://localhost/logs?compression=zstd
     """
+    from agent.config.convert import verbatim
     from agent.config.flags import config_from_flags
-    from agent.daemon.launch import launch, require_files
+    from agent.daemon.launch import launch, require_files, set_deliveries_apart
 
     if confirm and (set(paths) != {"-"} or multiline is not None):
         raise click.UsageError(
@@ -60,14 +70,22 @@ def ship(
         )
     if confirm and (not urls or "-" in urls):
         raise click.UsageError("--confirm answers on standard output: send the records elsewhere with --to")
-    config = config_from_flags(
-        paths, urls, regexes, presets, {"format": format_name, "charset": charset}, multiline, state_dir
-    )
+    options = {
+        "format": format_name,
+        "charset": charset,
+        "schema": schema and verbatim(schema),
+        "omniture": {"keep_escapes": keep_escapes, "lookups": lookups},
+    }
+    config = config_from_flags(paths, urls, regexes, presets, options, multiline, state_dir)
+    deliveries = None
     if not follow:
         require_files(config)
+        config, deliveries = set_deliveries_apart(config)
     once = not follow or set(paths) == {"-"}
     log_level = logging.WARNING if once else logging.INFO
-    launch(config, timeout=timeout if once else None, log_level=log_level, confirm=confirm)
+    launch(
+        config, timeout=timeout if once else None, log_level=log_level, confirm=confirm, deliveries=deliveries
+    )
 
 
 @click.command()

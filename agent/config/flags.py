@@ -24,7 +24,7 @@ def config_from_flags(
     urls: Sequence[str],
     regexes: Sequence[str],
     presets: Sequence[str],
-    stream_options: dict[str, str | None],
+    stream_options: dict[str, Any],
     multiline: str | None,
     state_dir: str | None,
 ) -> Config:

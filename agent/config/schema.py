@@ -31,7 +31,9 @@ from agent.config.values import (
 STANDARD_STREAM = "-"
 
 Content = Literal["text", "json", "syslog"]
-Format = Annotated[str, Extensible("formats", "text", "json", "syslog", "thrift", "cri", "docker", "boom")]
+Format = Annotated[
+    str, Extensible("formats", "text", "json", "syslog", "thrift", "cri", "docker", "boom", "omniture")
+]
 FieldType = Literal["int", "float", "bool", "str"]
 
 
@@ -110,6 +112,11 @@ class Redaction(Section, kw_only=True):
     replacement: str = "[REDACTED]"
 
 
+class OmnitureConfig(Section, kw_only=True):
+    keep_escapes: bool = False
+    lookups: bool = False
+
+
 class StreamConfig(Section, kw_only=True):
     paths: tuple[Path, ...] = ()
     exclude: tuple[Path, ...] = ()
@@ -120,8 +127,10 @@ class StreamConfig(Section, kw_only=True):
     format: Format | None = None
     content: Content = "text"  # of the records inside cri and docker lines
     thrift: ThriftConfig = field(default_factory=ThriftConfig)
+    schema: Path | None = None  # of an Omniture feed
+    omniture: OmnitureConfig = field(default_factory=OmnitureConfig)
     singer: SingerConfig | None = None
-    charset: Charset = "utf-8"
+    charset: Charset | None = None
     start: Literal["beginning", "end"] = "beginning"
     multiline: MultilineConfig | None = None
     partial_line_timeout: Duration = 30.0
@@ -147,12 +156,21 @@ class StreamConfig(Section, kw_only=True):
             self.kubernetes.check_paths(self.paths)
         if self.beanstalk and self.multiline:
             raise ValueError("multiline needs paths: a job is always one record")
+        if self.format != "omniture" and (self.schema or self.omniture != OmnitureConfig()):
+            raise ValueError("a schema, lookups and keep_escapes need the format omniture")
+        if self.format == "omniture" and self.beanstalk:
+            raise ValueError("the format omniture needs paths")
         if not self.sinks and not any(chunker.sinks for chunker in self.chunkers.values()):
             raise ValueError("sinks is empty")
 
     @property
     def framing(self) -> Format:
         return self.format or ("json" if self.beanstalk else "text")
+
+    @property
+    def encoding(self) -> str:
+        """The charset, or else the format's own."""
+        return self.charset or ("iso8859-1" if self.format == "omniture" else "utf-8")
 
     @property
     def record_format(self) -> Content:

@@ -1,11 +1,14 @@
 """Run an agent in this process, and turn how it ended into an exit status."""
 
 import asyncio
+import glob
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+
+from msgspec.structs import replace
 
 from agent import __version__
 from agent.config.schema import STANDARD_STREAM, Config, StdoutConfig
@@ -39,6 +42,31 @@ def require_files(config: Config) -> None:
             raise RunError(f"{path}: {reason}; {hint}" if reason else f"{path}: no such file")
 
 
+def set_deliveries_apart(config: Config) -> tuple[Config, dict[str, list[str]]]:
+    """By stream, the Omniture archives and manifests; and a configuration that tails none of their files."""
+    streams, deliveries = dict(config.streams), {}
+    for name, stream in config.streams.items():
+        if stream.format == "omniture":
+            from agent.sources.omniture.source import find_deliveries
+
+            paths = [path for pattern in stream.paths for path in sorted(glob.glob(pattern, recursive=True))]
+            try:
+                deliveries[name], covered = find_deliveries(paths)
+            except OSError as error:
+                raise RunError(str(error)) from None
+            streams[name] = replace(stream, exclude=(*stream.exclude, *map(glob.escape, covered)))
+    return replace(config, streams=streams), deliveries
+
+
+def open_deliveries(agent: Agent, deliveries: Mapping[str, Sequence[str]]) -> None:
+    for name, paths in deliveries.items():
+        from agent.sources.omniture.source import DeliverySource
+
+        if paths and agent.plan.config.state_dir:
+            log.warning("archives and manifests keep no watermarks: each run ships them whole")
+        agent.add_source(DeliverySource(name, paths, agent.plan.streams[name].rules, agent.outlets[name]))
+
+
 def launch(
     config: Config,
     *,
@@ -47,6 +75,7 @@ def launch(
     workers: int = 0,
     confirm: bool = False,
     source: ConfigSource | None = None,
+    deliveries: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """With a `timeout`, ship what is there; without, run until a signal."""
     start_logging(log_level, config.log_format)
@@ -58,6 +87,7 @@ def launch(
         attach_audits(agent)
         confirmations = Confirmations() if confirm else None
         agent.open_logs(follow=timeout is None, confirmations=confirmations)
+        open_deliveries(agent, deliveries or {})
         if workers:
             from agent.daemon.workers import Orders, WorkerPool
 

@@ -9,7 +9,8 @@ from agent.chunkers.processor import Processor
 from agent.config.flags import as_glob
 from agent.config.schema import Config, StdoutConfig
 from agent.config.values import suggest
-from agent.daemon.launch import outcome, require_files, run_agent
+from agent.daemon.agent import Agent
+from agent.daemon.launch import open_deliveries, outcome, require_files, run_agent, set_deliveries_apart
 from agent.daemon.logs import start_logging
 from agent.daemon.plan import Plan
 from agent.model import ConfigError, RunError
@@ -37,12 +38,18 @@ def parse_file(config: Config, name: str | None, path: str) -> Iterator[str]:
         start="beginning", rate_limit=None, delete_after=None, sinks={"stdout": {}},
         chunkers={key: replace(chunker, sinks=None) for key, chunker in stream.chunkers.items()},
     )  # fmt: skip
-    plan = Plan(
+    config, deliveries = set_deliveries_apart(
         Config(state_dir=None, sinks={"stdout": StdoutConfig(encoding="json")}, streams={name: stream})
     )
+    plan = Plan(config)
     start_logging(logging.WARNING)
     require_files(plan.config)
-    agent = run_agent(plan, Store(None), float("inf"), lambda agent: agent.open_logs(follow=False))
+
+    def open_sources(agent: Agent) -> None:
+        agent.open_logs(follow=False)
+        open_deliveries(agent, deliveries)
+
+    agent = run_agent(plan, Store(None), float("inf"), open_sources)
     totals = {key: count for (_, key), count in agent.lanes["stdout"].ledger.totals.items()}
     yield from _report(plan.streams[name].processor, totals)
     if problems := outcome(agent):

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
@@ -30,6 +30,9 @@ from agent.formats.boom.layout import logs_directory
 from agent.model import ConfigError
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
+
+if TYPE_CHECKING:
+    from agent.sources.omniture.local import Feeds
 
 
 class ConfigSource(Struct):
@@ -129,8 +132,10 @@ class Plan:
             )
         if stream.name_regex is not None:
             compile_pattern(stream.name_regex, f"streams.{name}.name_regex")
-        rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day)
-        return StreamPlan(stream, rules, Processor(name, stream, routing), sinks)
+        feeds = _feeds(stream) if stream.format == "omniture" else None
+        rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day, feeds=feeds)
+        processor = Processor(name, stream, routing, feeds.schema_of if feeds else None)
+        return StreamPlan(stream, rules, processor, sinks)
 
     def queues_only(self) -> Config:
         """What workers are given."""
@@ -160,6 +165,13 @@ class Plan:
             tuple(os.path.join(os.path.realpath(directory), "") for directory in directories),
             frozenset(keys),
         )
+
+
+def _feeds(stream: StreamConfig) -> "Feeds":
+    from agent.archive.omniture import load_schema
+    from agent.sources.omniture.local import Feeds
+
+    return Feeds(stream, load_schema(stream.schema) if stream.schema else None)
 
 
 def _shape(sink: SinkConfig, default: Encoding) -> Shape:

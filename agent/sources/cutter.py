@@ -150,6 +150,8 @@ class Cutter:
         self, content: Content, data: bytes, now: float, finishing: bool, most: int | None
     ) -> Batch | None:
         start = self.position.offset
+        if self._rules.feeds and data:
+            self._rules.feeds.admit(content.origin, b"" if start else data)
         charset = self._charset(content)
         framer = self._rules.framer(charset, content.origin)
         if not start and charset and content.marked_charset:

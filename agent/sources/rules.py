@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from functools import partial
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from agent.config.schema import StreamConfig
 from agent.formats.charsets import Transcoded
@@ -13,11 +13,15 @@ from agent.formats.framing import Framer
 from agent.formats.joining import Joining
 from agent.formats.lines import Lines
 from agent.formats.multiline import PRESETS, Multiline
+from agent.formats.omniture.rows import FeedError, RowFramer, require_narrow
 from agent.formats.patterns import Pattern, PatternError
 from agent.formats.singer_text import SingerText, TextOptions, Transform, whole_match
 from agent.formats.thrift_frames import ThriftFrames
 from agent.model import ConfigError, Origin
 from agent.plugins import make_plugin
+
+if TYPE_CHECKING:
+    from agent.sources.omniture.local import Feeds
 
 _FORMATS_OF_LINES = "text", "json", "syslog", "cri", "docker"
 
@@ -30,9 +34,12 @@ class Rules:
         scratch_dir: str | None = None,
         *,
         keeps_first_seen: bool = False,
+        feeds: "Feeds | None" = None,
     ) -> None:
         self.keeps_first_seen = keeps_first_seen
-        self.charset = config.charset
+        self.charset = config.encoding
+        self.feeds = feeds
+        self.keeps_escapes = config.omniture.keep_escapes
         self.partial_timeout = config.partial_line_timeout
         self.max_record_bytes = config.max_record_bytes
         self.scratch_dir = scratch_dir
@@ -64,7 +71,11 @@ class Rules:
         """Without an origin, it is only good for finding where records start and end."""
         charset = charset or "utf-8"
         if charset not in self._framers:
-            self._framers[charset] = Transcoded(self._framers["utf-8"], charset)
+            self._framers[charset] = (
+                RowFramer(charset, keep_escapes=self.keeps_escapes)
+                if self.feeds
+                else Transcoded(self._framers["utf-8"], charset)
+            )
         if self._singer_text and origin:
             return SingerText(
                 self._framers[charset], charset, self._singer_text, self._host(origin), origin.path
@@ -84,6 +95,12 @@ def _framer(name: str, config: StreamConfig, start: Pattern | None) -> Framer:
         raise ConfigError(f"streams.{name}.multiline: the format {config.framing} has no lines to join")
     if config.framing == "boom":
         return Lines()  # never asked to frame: see sources/boom.py
+    if config.framing == "omniture":
+        try:
+            require_narrow(config.encoding)
+        except FeedError as error:
+            raise ConfigError(f"streams.{name}.charset: {error}") from None
+        return RowFramer("utf-8", keep_escapes=config.omniture.keep_escapes)
     if config.framing == "thrift":
         return ThriftFrames(config.max_record_bytes, ships_bad_checksums=config.thrift.bad_checksum == "ship")
     framer: Framer = make_plugin("formats", config.framing)

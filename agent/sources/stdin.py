@@ -6,12 +6,13 @@ import select
 import threading
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from agent.bell import Bell
 from agent.formats.charsets import marked_charset
 from agent.formats.framing import Ending
+from agent.formats.omniture.rows import FeedError
 from agent.model import Batch, Origin, Outlet, Position
 from agent.sources.cutter import READ_BYTES, Cutter
 from agent.sources.rules import Rules
@@ -58,14 +59,16 @@ class Confirmations:
                 text = text[os.write(self._descriptor, text) :]
 
 
-class _Progress:
-    def __init__(self, source: "StdinSource") -> None:
-        self._source = source
+class Progress:
+    """One lane's receipt, for a source that holds its batches until all have stored them."""
+
+    def __init__(self, release: Callable[[], None]) -> None:
+        self._release = release
         self.position = Position()
 
     def stored(self, position: Position) -> None:
         self.position = position
-        self._source.release()
+        self._release()
 
 
 class StdinSource:
@@ -85,7 +88,7 @@ class StdinSource:
         self._outlet = outlet
         self._confirmations = confirmations
         self._cutter = Cutter(rules, Position())
-        self._progress = {lane: _Progress(self) for lane in outlet.lanes}
+        self._progress = {lane: Progress(self.release) for lane in outlet.lanes}
         self._unstored: deque[tuple[Batch, Position]] = deque()
         self._buffer, self._buffer_start = b"", 0
         self._unread = False
@@ -142,7 +145,13 @@ class StdinSource:
         return held < UNSTORED_BYTES and all(lane.hungry for lane in self._outlet.lanes.values())
 
     def _cut(self, now: float) -> None:
-        if batch := self._cutter.cut(self, now, False, self._outlet.most_records):
+        try:
+            batch = self._cutter.cut(self, now, False, self._outlet.most_records)
+        except FeedError as error:
+            self._troubles.report("standard input", str(error))
+            self.closing, self._unread = Ending.FINAL, False
+            return
+        if batch:
             position = self._cutter.position
             self._unstored.append((batch, position))
             if self._confirmations:
