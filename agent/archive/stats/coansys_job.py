@@ -118,7 +118,7 @@ class _Settings:
             raise self.error(names_key, f"needs {kinds_key}")
         self._check_count(kinds_key, kinds, names_key, names)
         arguments = self._arguments(f"{family}_classes_args", names_key, names)
-        return tuple(map(Step, names, [self._class(kind, kinds_key) for kind in kinds], arguments))
+        return tuple(map(Step, names, self._classes(kinds, names_key), arguments))
 
     def _arguments(self, key: str, names_key: str, names: list[str]) -> list[tuple[str, ...]]:
         if not self.text(key).strip(";"):
@@ -131,15 +131,16 @@ class _Settings:
         self._check_count(key, lists, names_key, names)
         return [tuple(_split(each, "#")) for each in lists]
 
-    def _class(self, kind: str, key: str) -> str:
+    def _classes(self, kinds: list[str], names_key: str) -> list[str]:
         labels, classes = self.items("user_operations"), self.items("user_operations_classes")
         if len(labels) != len(classes):
             key = "user_operations" if labels else "user_operations_classes"
             raise self.error(key, "needs one class in user_operations_classes for each of user_operations")
-        kind = dict(zip(labels, classes)).get(kind, kind)
-        if "." in kind and ":" not in kind:
-            raise self.error(key, f"uses the Java class {kind[:100]!r}; give a Python one as module:Class")
-        return kind
+        own = dict(zip(labels, classes))
+        kinds = [own.get(kind, kind) for kind in kinds]
+        if java := next((kind for kind in kinds if "." in kind and ":" not in kind), None):
+            raise self.error(names_key, f"uses the Java class {java[:100]!r}; give a Python module:Class")
+        return kinds
 
     def _check_count(self, key: str, items: list[str], names_key: str, names: list[str]) -> None:
         if len(items) != len(names):

@@ -4,6 +4,7 @@ import tracemalloc
 import zlib
 from io import BytesIO
 
+import cramjam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -99,6 +100,13 @@ def test_protobuf_reads_results(timestamp, limit, partitions, statistics):
 def test_damage_is_named(data, cause):
     with pytest.raises(SequenceFileError, match=cause):
         values_of(data)
+
+
+def test_zstd_records():
+    # Hadoop cannot write these without its native library.
+    packed = bytes(cramjam.zstd.compress(writable(b"value")))
+    record = struct.pack(">iib", len(packed) + 1, 1, 0) + packed
+    assert values_of(header(False, b"ZStandardCodec") + record) == [b"value"]
 
 
 def test_inflation_stops_at_the_limit():
