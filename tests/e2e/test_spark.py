@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -11,6 +12,7 @@ import pytest
 
 from agent.archive.omniture import read_feed
 from agent.archive.spark import spread_on_spark
+from agent.cli.stats import stats
 from agent.model import ConfigError, RunError
 from tests.boom_files import LOGDRIVER, record, write_boom
 from tests.installation import TAILRACE
@@ -154,10 +156,43 @@ def test_the_omniture_source_keeps_types_and_digits(spark, tmp_path):
     ]
 
 
-def test_the_omniture_source_reads_a_real_feed(shared_data, spark):
-    feed, schema = (str(shared_data / "omniture" / name) for name in ("hit_data.tsv", "schema1.json"))
-    frame = spark.read.format("omniture").option("schema", schema).load(feed)
-    batches = read_feed(feed, schema=schema, problems=lambda *problem: pytest.fail(str(problem)))
+def test_the_omniture_source_reads_a_real_feed(shared_data, spark, tmp_path):
+    feed = shutil.copy(shared_data / "omniture" / "hit_data.tsv", tmp_path)
+    (tmp_path / "column_headers.tsv").write_text("\t".join(f"c{number}" for number in range(227)))
+    frame = spark.read.format("omniture").load(feed)
+    batches = read_feed(feed, problems=lambda *problem: pytest.fail(str(problem)))
     rows = list(map(tuple, frame.collect()))
     assert (len(rows), len(frame.columns)) == (120, 227)
     assert rows == [row for batch in batches for row in zip(*batch.values())]
+
+
+@pytest.fixture(scope="module")
+def inputs(archive, tmp_path_factory):
+    """Arguments for `stats`, by format. Each gives `status` and `n`, and takes more than one task."""
+    root = tmp_path_factory.mktemp("inputs")
+    rows = [{"status": 200 + 100 * (n % 4), "n": n, "padding": "." * 3000} for n in range(3000)]
+    (root / "events.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (root / "column_headers.tsv").write_text("status\tn\tpadding\n")
+    for name, half in ("a", rows[:1500]), ("b", rows[1500:]):
+        (root / f"{name}.tsv").write_text("".join("\t".join(map(str, row.values())) + "\n" for row in half))
+    return {
+        "json": [root / "events.jsonl"],
+        "boom": [archive, "--regex", r"status=(?<status>\d+) \S+ n=(?<n>\d+)"],
+        "omniture": [root / "a.tsv", root / "b.tsv", "--format", "omniture"],
+    }
+
+
+@pytest.mark.parametrize("format", ["json", "boom", "omniture"])
+def test_stats_prints_what_the_local_engine_prints(spark, inputs, format, capfd):
+    question = [*map(str, inputs[format]), "--where", "not status=300", "--by", "status", "--output", "json"]
+    question += [f"--stat={each}" for each in ("count", "sum:n", "mean:n", "distinct:n", "p95:n")]
+    local = tailrace("stats", *question)
+    assert local.returncode == 0, local.stderr
+    assert [json.loads(line)["statistics"]["count"] for line in local.stdout.splitlines()] == [750] * 3
+
+    spark.sparkContext.setJobGroup(format, "stats")
+    # In this process, so that it uses the Spark that is running.
+    stats.main([*question, "--engine", "spark", "--master", TWO_EXECUTORS], standalone_mode=False)
+    assert capfd.readouterr().out == local.stdout.decode()
+    tracker = spark.sparkContext.statusTracker()
+    wait_until(lambda: len(tracker.getJobIdsForGroup(format)) > 2, 60, "a job, and a fetch for each task")
