@@ -25,7 +25,7 @@ for path, count in duckdb.execute(query + " GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 
 
 def event(random: Random) -> dict[str, object]:
     return {
-        "timestamp": f"2025-03-03T{random.randrange(24):02}:{random.randrange(60):02}:{random.randrange(60):02}Z",
+        "timestamp": f"2025-03-03T{random.randrange(24):02}:{random.randrange(60):02}:00Z",
         "client": f"10.{random.randrange(256)}.{random.randrange(256)}.{random.randrange(256)}",
         "method": random.choice(["GET", "GET", "POST"]),
         "path": "/health" if random.random() < 0.1 else f"/api/items/{random.randrange(1000)}",

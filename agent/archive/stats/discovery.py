@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from agent.archive.finding import Finder, Period
 from agent.archive.search import PIECE_BYTES
@@ -50,7 +51,7 @@ def _examine(file: Entry, reading: Reading) -> Input:
     format = reading.format or next(
         (name for magic, name in _MAGIC.items() if head.startswith(magic)), by_name
     )
-    charset = charset_in_use(stream.charset if stream else "utf-8", marked_charset(head))
+    charset = charset_in_use((stream.charset if stream else None) or "utf-8", marked_charset(head))
     has_lines = format in ("json", "text") and charset == "utf-8" and not compression_of(head)
     can_cut = format == "boom" or (has_lines and not (stream and stream.multiline))
     size = file.size if can_cut else min(file.size, PIECE_BYTES)
@@ -66,7 +67,9 @@ def _without_companions(files: list[Input]) -> list[Input]:
     covered = set()
     for feed in feeds:
         folder = os.path.dirname(feed.path)
-        names = ["column_headers.tsv", *listed_files(feed)]
+        names = ["column_headers.tsv"]
+        with suppress(OSError):  # reading the feed will report it
+            names += listed_files(feed)
         if feed.name == "hit_data.tsv":  # an unpacked delivery
             names += [
                 each.name for each in feeds if each.name.endswith(".tsv") and "hit_data" not in each.name

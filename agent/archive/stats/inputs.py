@@ -9,11 +9,10 @@ from msgspec import Struct
 from agent.archive import scanning
 from agent.archive.stats.fields import StreamFields, json_columns
 from agent.archive.stats.job import Problems, Records
-from agent.archive.stats.lines import blocks_of, frames_of
+from agent.archive.stats.lines import JsonLines, blocks_of, frames_of
 from agent.archive.storage import Entry, remote_errors
 from agent.config.schema import StreamConfig
 from agent.formats.framing import Framer
-from agent.formats.lines import Lines
 
 if TYPE_CHECKING:
     from agent.formats.omniture.schema import Schema
@@ -72,7 +71,7 @@ class FilePieces(Struct, frozen=True):
     ) -> Iterator[Records]:
         file, stream = _input(piece), self.reading.stream
         label, limit = file.label, stream.max_record_bytes if stream else MAX_LINE_BYTES
-        framer: Framer = Lines()
+        framer: Framer = JsonLines()
         if stream:
             from agent.sources.rules import Rules
 

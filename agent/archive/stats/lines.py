@@ -2,16 +2,29 @@
 
 from collections.abc import Iterator
 from functools import partial
+from io import BytesIO
+from itertools import accumulate
 from typing import BinaryIO
 
 from agent.archive.scanning import Piece
 from agent.archive.stats.job import Problems
 from agent.formats.compression import MAGIC_BYTES, compression_of
 from agent.formats.framing import Ending, Framer, Frames
+from agent.formats.lines import Lines
 from agent.sources.files.archives import Archive
 
 _READ_BYTES = 256 << 10
 _TAIL_BYTES = 4 << 10
+
+
+class JsonLines(Lines):
+    """Leaves the line ends on, since JSON ignores them and this way of cutting is four times as fast."""
+
+    def frame(self, data: bytes, ending: Ending) -> Frames:
+        lines, consumed = BytesIO(data).readlines(), data.rfind(b"\n") + 1
+        if consumed < len(data) and ending is not Ending.FINAL:
+            lines.pop()
+        return Frames(lines, consumed, lambda: list(accumulate(map(len, lines), initial=0))[:-1])
 
 
 def blocks_of(file: BinaryIO, piece: Piece) -> Iterator[tuple[int, bytes]]:
@@ -37,9 +50,9 @@ def blocks_of(file: BinaryIO, piece: Piece) -> Iterator[tuple[int, bytes]]:
             return
         yield at, block
         at += len(block)
-    for block in () if block.endswith(b"\n") else _rest_of_line(file):  # noqa: B020
-        yield at, block
-        at += len(block)
+    for rest in () if block.endswith(b"\n") else _rest_of_line(file):
+        yield at, rest
+        at += len(rest)
 
 
 def _rest_of_line(file: BinaryIO) -> Iterator[bytes]:

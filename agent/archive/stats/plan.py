@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from operator import and_, not_, or_
+from itertools import compress, filterfalse
 from typing import Any, TypeVar
 
 from agent.archive.stats.filters import FILTERS, Filter
@@ -11,8 +11,9 @@ from agent.archive.stats.formula import Formula, parse_formula
 from agent.archive.stats.job import Job, Problems, Records, Step
 from agent.archive.stats.partitioners import PARTITIONERS, Partitioner
 from agent.archive.stats.statistics import STATISTICS, Statistic
-from agent.archive.stats.values import canonical, per_value
+from agent.archive.stats.values import Memo, canonical
 from agent.config.values import suggest
+from agent.formats.extraction import pick
 from agent.model import ConfigError
 from agent.plugins import load_plugin
 
@@ -22,6 +23,7 @@ T = TypeVar("T")
 class Plan:
     def __init__(self, job: Job) -> None:
         self._filters: dict[str, Filter] = {step.name: _make(step, FILTERS) for step in job.filters}
+        self._answers = {name: _answers(each) for name, each in self._filters.items()}
         self._formula = parse_formula(job.formula, self._filters)
         self.partitioners: dict[str, Partitioner] = {
             step.name: _make(step, PARTITIONERS) for step in job.partitions
@@ -37,16 +39,30 @@ class Plan:
 
     def passes(self, records: Records) -> list[bool]:
         """For each record, whether the formula holds."""
-        return self._evaluate(self._formula, records)
+        return list(map(set(self.passing(records)).__contains__, range(records.count)))
 
-    def _evaluate(self, formula: Formula, records: Records) -> list[bool]:
+    def passing(self, records: Records) -> Sequence[int]:
+        return self._select(self._formula, records, range(records.count))
+
+    def _select(self, formula: Formula, records: Records, rows: Sequence[int]) -> Sequence[int]:
+        """Each operand is asked only about the rows that are still undecided."""
         if isinstance(formula, str):
-            return _test(self._filters[formula], records)
-        operands = (self._evaluate(operand, records) for operand in formula.operands)
-        result = next(operands, None) or [True] * records.count
-        for operand in operands:
-            result = list(map(and_ if formula.operator == "and" else or_, result, operand))
-        return list(map(not_, result)) if formula.operator == "not" else result
+            return list(compress(rows, self._test(formula, records, rows)))
+        if formula.operator == "and":
+            for operand in formula.operands:
+                rows = self._select(operand, records, rows)
+            return rows
+        failing = rows
+        for operand in formula.operands:
+            failing = _without(failing, self._select(operand, records, failing))
+        return failing if formula.operator == "not" else _without(rows, failing)
+
+    def _test(self, name: str, records: Records, rows: Sequence[int]) -> list[bool]:
+        test = self._filters[name]
+        columns = [column_of(records, key, rows) for key in test.keys]
+        if len(columns) == 1:
+            return self._answers[name].of(columns[0])
+        return [None not in values and bool(test.test(*map(str, values))) for values in zip(*columns)]
 
     def ids(self, name: str, column: Sequence[Any], problems: Problems) -> list[tuple[str | None, ...]]:
         ids = self.partitioners[name].ids
@@ -76,11 +92,17 @@ def _make(step: Step, built_in: Mapping[str, Callable[..., Any]]) -> Any:
         raise ConfigError(f"{step.name}: {step.kind}: {error}") from None
 
 
-def _test(test: Filter, records: Records) -> list[bool]:
-    columns = [canonical(records.columns[key]) for key in test.keys]
-    if len(columns) == 1:
-        return per_value(columns[0], lambda text: bool(test.test(text)), False)
-    return [None not in values and bool(test.test(*map(str, values))) for values in zip(*columns)]
+def column_of(records: Records, key: str, rows: Sequence[int]) -> Sequence[str | int | None]:
+    column = records.columns[key]
+    return canonical(column if len(rows) == records.count else pick(column, rows))
+
+
+def _answers(test: Filter) -> Memo[bool]:
+    return Memo(lambda text: bool(test.test(text)), False)
+
+
+def _without(rows: Sequence[int], others: Sequence[int]) -> Sequence[int]:
+    return list(filterfalse(set(others).__contains__, rows)) if others else rows
 
 
 def _convert(
@@ -95,7 +117,7 @@ def _convert(
             reasons[text] = str(error)
             return unfit
 
-    converted = per_value(column, attempt, missing)
+    converted = Memo(attempt, missing).of(column)
     if reasons:
         counts = Counter(str(value) for value in column if value is not None)
         for text, reason in reasons.items():

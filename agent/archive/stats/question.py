@@ -89,9 +89,8 @@ def _partition(text: str, zone: str) -> Step:
     key, _, rest = text.partition(":")
     if not key:
         raise ConfigError(f"{text!r} names no field to partition by")
-    if call := _CLASS.fullmatch(rest):
-        if call[1].partition(":")[0] != "regex":
-            return Step(key, call[1], _split(call[2]))
+    if not rest.startswith("regex:") and (call := _CLASS.fullmatch(rest)):
+        return Step(key, call[1], _split(call[2]))
     word, _, argument = rest.partition(":")
     kind = _PARTITIONER_NAMES.get(word.upper(), word.upper() or "EQUALS")
     if word[:1].isdigit() or kind == "TIME":

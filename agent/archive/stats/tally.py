@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import compress, product, repeat
+from itertools import islice, product, repeat
 from typing import Any
 
 from msgspec import Struct, field
 
 from agent.archive.stats.job import Group, Job, Partition, Piece, Problems, Records, Row
-from agent.archive.stats.plan import Plan, plan_for
-from agent.archive.stats.values import canonical
+from agent.archive.stats.plan import Plan, column_of, plan_for
+
+_BATCHES_AT_ONCE = 20
 
 
 class Tally(Struct):
@@ -23,9 +24,14 @@ class Tally(Struct):
 def tally_piece(job: Job, piece: Piece) -> Tally:
     """Shares nothing with other calls; its arguments and its result can be pickled."""
     plan, tally = plan_for(job), Tally()
-    for records in piece.batches(plan.keys, tally.problems):
-        _add(plan, records, tally)
-    return tally
+    batches = iter(piece.batches(plan.keys, tally.problems))
+    while True:
+        # Adding to a partition costs more than filtering a record, so several batches are added at once.
+        kept: dict[str, list[Any]] = {key: [] for key in plan.tallied_keys}
+        passed = [_sift(plan, records, kept, tally) for records in islice(batches, _BATCHES_AT_ONCE)]
+        if not passed:
+            return tally
+        _add(plan, kept, sum(passed), tally)
 
 
 def merge(job: Job, total: Tally, other: Tally) -> Tally:
@@ -68,15 +74,20 @@ def groups_of(job: Job, rows: Iterable[Row]) -> list[Group]:
     return [Group(fixed, sorted(groups[fixed], key=rank)[: job.limit]) for fixed in order]
 
 
-def _add(plan: Plan, records: Records, tally: Tally) -> None:
-    passes = plan.passes(records)
-    passed = sum(passes)
+def _sift(plan: Plan, records: Records, kept: dict[str, list[Any]], tally: Tally) -> int:
+    """Adds the records that pass to `kept`, and counts them."""
+    rows = plan.passing(records)
     tally.read += records.count
-    tally.passed += passed
+    tally.passed += len(rows)
     if records.count:
         unseen = plan.keys if tally.never_seen is None else tally.never_seen
         tally.never_seen = {key for key in unseen if all(value is None for value in records.columns[key])}
-    kept = {key: canonical(list(compress(records.columns[key], passes))) for key in plan.tallied_keys}
+    for key, column in kept.items():
+        column += column_of(records, key, rows)
+    return len(rows)
+
+
+def _add(plan: Plan, kept: dict[str, list[Any]], passed: int, tally: Tally) -> None:
     ids = [plan.ids(name, kept[name], tally.problems) for name in plan.partitioners]
     cells = zip(*ids) if ids else repeat((), passed)
     if not any(each.key for each in plan.statistics):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +15,7 @@ T = TypeVar("T")
 # The exponent is short so that exact sums stay small.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,100}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:[eE][-+]?[0-9]{1,3})?")
 _LARGEST = Decimal("1e290")  # any sum of such numbers still fits a float
+_REMEMBERED, _SHORT = 1 << 14, 256
 _NONE = type(None)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -44,10 +44,22 @@ def canonical(column: Sequence[Any]) -> Sequence[str | int | None]:
     return [None if value is None else as_text(value) for value in column]
 
 
-def per_value(column: Sequence[Any], work: Callable[[str], T], missing: T) -> list[T]:
-    """Calls `work` once for each different value."""
-    answers = {value: missing if value is None else work(str(value)) for value in set(column)}
-    return list(map(answers.__getitem__, column))
+class Memo(dict[str | int | None, T]):
+    """What `work` gives for each value of a canonical column. Only so many short ones are remembered."""
+
+    def __init__(self, work: Callable[[str], T], missing: T) -> None:
+        self._work, self._missing = work, missing
+
+    def __missing__(self, value: str | int | None) -> T:
+        answer = self._missing if value is None else self._work(str(value))
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        if not isinstance(value, str) or len(value) <= _SHORT:
+            self[value] = answer
+        return answer
+
+    def of(self, column: Sequence[Any]) -> list[T]:
+        return list(map(self.__getitem__, column))
 
 
 def searcher(regex: str, whole: bool = False) -> Callable[[str], Any]:
@@ -60,7 +72,6 @@ def searcher(regex: str, whole: bool = False) -> Callable[[str], Any]:
         raise ValueError(f"bad regex: {error}") from None
     find = compiled.fullmatch if whole else compiled.search
 
-    @lru_cache(maxsize=1 << 14)
     def search(text: str) -> Any:
         try:
             return find(text)
