@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from agent.archive import scanning
-from agent.archive.search import shares_of, spread
+from agent.archive.search import PIECE_BYTES, shares_of, spread
 from agent.archive.stats.inputs import FilePieces, Input, Reading
 from agent.archive.stats.job import Job, Piece
 from agent.archive.stats.tally import Tally, merge, tally_piece
+
+_LARGEST_UNIT, _BYTES_PER_UNIT = 4, 64 << 20
 
 Work = Callable[[list[scanning.Piece]], tuple[int, Tally]]
 Engine = Callable[[Work, Sequence[Input]], Iterator[tuple[int, Tally]]]
@@ -28,7 +32,10 @@ def tally_files(
 ) -> Tally:
     """`advance` is told the bytes of each share that is done."""
     total = Tally()
-    for size, tally in engine(partial(_tally_share, job, reading), files):
+    # Each share costs a merge of all its partitions, so a large input is cut in units of several bytes.
+    unit = min(_LARGEST_UNIT, 1 + sum(file.real_size for file in files) // _BYTES_PER_UNIT)
+    scaled = [replace(file, size=file.size // unit) if file.size > PIECE_BYTES else file for file in files]
+    for size, tally in engine(partial(_tally_share, job, reading, unit), scaled):
         merge(job, total, tally)
         advance(size)
     return total
@@ -43,6 +50,9 @@ def pieces_in_order(files: Sequence[Input], reading: Reading) -> Iterator[Piece]
         yield SequenceFilePiece(file) if is_entries else FilePieces([scanning.Piece(file)], reading)
 
 
-def _tally_share(job: Job, reading: Reading, share: list[scanning.Piece]) -> tuple[int, Tally]:
-    pieces = FilePieces(share, reading)
+def _tally_share(job: Job, reading: Reading, unit: int, share: list[scanning.Piece]) -> tuple[int, Tally]:
+    pieces = FilePieces(
+        [scanning.Piece(each.file, each.start * unit, each.stop and each.stop * unit) for each in share],
+        reading,
+    )
     return pieces.size, tally_piece(job, pieces)

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from agent.archive.stats.job import Group, Job, Partition, Piece, Problems, Records, Row
 from agent.archive.stats.plan import Plan, column_of, plan_for
 
-_BATCHES_AT_ONCE = 20
+_BATCHES_AT_ONCE = 70
 
 
 class Tally(Struct):

@@ -5,7 +5,10 @@ from random import Random
 import pytest
 
 from agent.archive import scanning
+from agent.archive.stats import running
+from agent.archive.stats.discovery import find_inputs
 from agent.archive.stats.formula import FormulaError, parse_formula
+from agent.archive.stats.inputs import Reading
 from agent.archive.stats.job import Job, Problems, Records, Row, Step
 from agent.archive.stats.lines import JsonLines, blocks_of, frames_of
 from agent.archive.stats.partitioners import PARTITIONERS
@@ -139,3 +142,12 @@ def test_bars_are_in_proportion_and_only_on_a_terminal():
     rows = [Row((("k", "a"),), {"count": 4}), Row((("k", "b"),), {"count": 2})]
     assert [line.count("█") for line in as_table(job, rows, 80)] == [0, 30, 15]
     assert list(as_table(job, rows, None)) == ["k  count\n", "a      4\n", "b      2\n"]
+
+
+def test_a_large_input_is_cut_coarsely_and_read_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "_BYTES_PER_UNIT", 10 << 20)
+    (tmp_path / "a").write_bytes(b'{"pad":"%s"}\n' % (b"." * 990) * 14_000)
+    files, sizes = find_inputs([str(tmp_path)], Reading()), []
+    total = running.tally_files(Job(), files, Reading(), running.on_cores(1), sizes.append)
+    assert (total.read, total.problems.count) == (14_000, 0)
+    assert sizes == [8 << 20, files[0].real_size - (8 << 20)]
