@@ -1,5 +1,6 @@
 """`stats`."""
 
+import gc
 import shutil
 import sys
 import time
@@ -73,6 +74,8 @@ def stats(inputs: tuple[str, ...], **options: Any) -> None:
         running.on_spark(options["master"]) if on_spark else running.on_cores(options["jobs"] or _cores())
     )
     keep_large_buffers()
+    gc.freeze()
+    gc.set_threshold(100_000)  # partitions are many small containers without cycles
     with _stdin_as_file(inputs) as locations:
         files = find_inputs(locations, reading)
         with _progress(sum(file.real_size for file in files)) as advance:
