@@ -1,5 +1,6 @@
 """What travels from sources to sinks, and the protocols between the stages."""
 
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import IO, Any, Protocol
@@ -50,6 +51,11 @@ class Reject(Struct):
     offset: int
     reason: str
     body: IO[bytes]  # a file, since it may be of any size
+    size: int = 0  # lanes share `body`, so only the writer of dead letters may move within it
+
+    def __post_init__(self) -> None:
+        self.size = self.body.seek(0, os.SEEK_END)
+        self.body.seek(0)
 
 
 class Batch(Struct):

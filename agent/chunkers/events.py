@@ -89,4 +89,11 @@ def extend_objects(
 
 
 def with_sorted_keys(events: Sequence[bytes]) -> list[bytes]:
-    return [msgspec.json.encode(decode_exactly(event), order="sorted") for event in events]
+    return list(map(_sorted, events))
+
+
+def _sorted(event: bytes) -> bytes:
+    try:
+        return msgspec.json.encode(decode_exactly(event), order="sorted")
+    except (msgspec.DecodeError, RecursionError):  # valid, yet too much to decode
+        return event

@@ -1,13 +1,15 @@
 """Replace what must not leave the machine. A record that cannot be checked is replaced whole."""
 
+import json
 import re
-from contextlib import suppress
 
-import msgspec
-
-from agent.chunkers.events import decode_exactly, encode
 from agent.formats.extraction import has_long_record, in_pieces
 from agent.formats.patterns import END, CutOff, Joined, Pattern
+
+# A surrogate pair, any other code point, or a backslash and what follows it.
+_ESCAPE = re.compile(
+    r"\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:(?!d[89a-f])[0-9a-f]{4})|.)"
+)
 
 
 class Redactor:
@@ -41,8 +43,11 @@ class Redactor:
 
 
 def without_escapes(line: str) -> str:
-    """A JSON writer may spell `@` as \\u0040, which no pattern would expect."""
-    if "\\u" in line or "\\/" in line:
-        with suppress(msgspec.DecodeError, RecursionError):
-            return encode(decode_exactly(line)).decode()
-    return line
+    """A JSON writer may spell `@` as \\u0040, which no pattern would expect. All else stays as it is."""
+    return _ESCAPE.sub(_plain, line) if "\\u" in line or "\\/" in line else line
+
+
+def _plain(escape: re.Match[str]) -> str:
+    if len(escape[0]) == 2:
+        return "/" if escape[0] == "\\/" else escape[0]
+    return json.dumps(json.loads(f'"{escape[0]}"'), ensure_ascii=False)[1:-1]

@@ -66,7 +66,8 @@ class Screen:
             columns["_checksum"] = [
                 crc if crc is None or old is new else zlib.crc32(new) for crc, old, new in changes
             ]
-        return msgspec.structs.replace(batch, records=records, columns=columns), results
+        texts = [text if old == new else new for text, old, new in zip(texts, plain, results)]
+        return msgspec.structs.replace(batch, records=records, columns=columns), texts
 
     def _select(self, texts: list[str], rows: Sequence[int]) -> Sequence[int]:
         """A pattern that is cut off decides nothing, and the record ships."""

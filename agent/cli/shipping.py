@@ -14,7 +14,7 @@ from agent.cli.options import config_option, load, state_dir_option, timeout_opt
     "urls",
     metavar="URL",
     multiple=True,
-    help="- (default), file:PATH, kafka://HOST:PORT/TOPIC, beanstalk://HOST:PORT/TUBE "
+    help="- (default), file:PATH, boom:DIR, kafka://HOST:PORT/TOPIC, beanstalk://HOST:PORT/TUBE "
     "or es+http(s)://HOST:PORT/PREFIX.",
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep going as the files grow and rotate.")

@@ -1,6 +1,5 @@
 """What a lane's sink has accepted but not yet stored."""
 
-import os
 from collections import Counter
 
 from agent.model import Parcel, Position, Receipt
@@ -39,7 +38,7 @@ class Ledger:
         """Share out the batch's span. Records are measured only if some of them were left out."""
         batch, stream = parcel.batch, parcel.batch.origin.stream
         span = batch.end - batch.start
-        rejected = sum(reject.body.seek(0, os.SEEK_END) + 1 for reject in parcel.rejects)
+        rejected = sum(reject.size + 1 for reject in parcel.rejects)
         dead = min(span, rejected + refused)
         delivered = span - dead
         if (

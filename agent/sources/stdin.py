@@ -185,7 +185,7 @@ class StdinSource:
 
     def rewind(self, lane: str) -> None:
         if progress := self._progress.get(lane):
-            for batch, position in self._unstored:
+            for batch, position in list(self._unstored):  # an empty one is stored at once
                 if position > progress.position:
                     self._outlet.deliver(batch, position, {lane: progress})
 

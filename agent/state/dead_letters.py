@@ -47,7 +47,7 @@ class DeadLetters:
     def write(self, lane: str, rejects: Sequence[tuple[Origin, Reject]]) -> None:
         """Blocks until they are on disk. Raises OSError, having kept none, if there is no room."""
         with self._lock:
-            size = sum(reject.body.seek(0, os.SEEK_END) for _, reject in rejects) + _BLOCK
+            size = sum(reject.size for _, reject in rejects) + _BLOCK
             if self._directory:
                 self._write_own_file(self._directory, lane, rejects, size)
             else:
@@ -112,9 +112,7 @@ def _write_letters(file: IO[bytes], lane: str, rejects: Sequence[tuple[Origin, R
     if not file.tell():
         file.write(json_line({"format": FORMAT, "version": FORMAT_VERSION}))
     for origin, reject in rejects:
-        letter = Letter(
-            time.time(), lane, reject.reason, origin, reject.offset, reject.body.seek(0, os.SEEK_END)
-        )
+        letter = Letter(time.time(), lane, reject.reason, origin, reject.offset, reject.size)
         file.write(json_line(msgspec.to_builtins(letter)))
         reject.body.seek(0)
         shutil.copyfileobj(reject.body, file)

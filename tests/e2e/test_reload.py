@@ -197,3 +197,15 @@ def test_a_file_that_is_excluded_and_then_taken_again_resumes(site):
     site.configure()
     reload(site)
     site.expect([b"one", b"two"])
+
+
+def test_a_half_line_of_a_file_and_sink_that_are_both_dropped_harms_nothing(site):
+    site.configure({"old": file_sink(site.root / "old")}, partial_line_timeout="1s")
+    daemon = site.start()
+    append(site.log, b"one\nhal")
+    wait_until(lambda: lines_of(site.root / "old"))
+    site.configure(paths=f"{site.logs}/*.txt", partial_line_timeout="1s")
+    reload(site)
+    append(site.logs / "b.txt", b"later half")  # its timeout comes after the other's
+    site.expect([b"later half"])
+    daemon.stop()

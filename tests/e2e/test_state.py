@@ -132,3 +132,10 @@ def test_a_new_sink_starts_at_the_furthest_watermark_and_rewinds_nothing(site):
     append(site.log, [b"two"])
     site.once()
     assert (site.shipped(), lines_of(other)) == ([b"one", b"two"], [b"two"])
+
+
+def test_each_sink_gets_the_whole_of_a_large_dead_letter(site):
+    site.configure({name: {"type": "file", "path": str(site.root / name)} for name in "abc"})
+    append(site.log, [b"x" * 20_000_000, b"after"])
+    site.once()
+    assert [letter["bytes"] for letter in site.dead_letters()] == [20_000_000] * 3

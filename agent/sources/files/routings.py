@@ -59,7 +59,7 @@ class Routings:
         record = file.record
         last_change = record.routings[-1][0] if record.routings else 0
         for lane in record.marks.keys() - self._roster.lanes:
-            if record.marks[lane].sent >= last_change:
+            if record.marks[lane].offset >= last_change:
                 del record.marks[lane], file.cursors[lane]
         slowest = min(mark.offset for mark in record.marks.values())
         record.routings = [(until, key) for until, key in record.routings if until > slowest]
@@ -72,7 +72,7 @@ class Routings:
                 left[lane] += file.record.routings[-1][0] - file.record.marks.pop(lane).sent
                 del file.cursors[lane]
         self._reader.keep_only(lanes)
-        for lane, size in left.items():
+        for lane, size in (+left).items():
             self._roster.lost_bytes["sink_removed"] += size
             log.error(
                 "stream %s: sink %s was removed while %s behind; what only it would have had is LOST",

@@ -141,6 +141,8 @@ class FileStream:
             if not keeping or not keeping.takes(file.record.name):
                 self.roster.displace(file)
                 file.close()
+                for cursor in file.cursors.values():  # they stay, for the acknowledgements in flight
+                    cursor.cutter.due, cursor.unread = None, False
                 self._deleted = [other for other in self._deleted if other is not file]
 
     def want_scan(self) -> None:

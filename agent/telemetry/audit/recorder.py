@@ -138,7 +138,7 @@ class LaneRecorder(Witness):
         entry.filtered += read - len(parcel.payloads) - len(parcel.rejects)
         entry.batches += holdings
         if dead or parcel.rejects:
-            dead += [(reject.offset, reject.body.seek(0, os.SEEK_END)) for reject in parcel.rejects]
+            dead += [(reject.offset, reject.size) for reject in parcel.rejects]
             entry.dead_lettered += len(dead)
             entry.dead_letters = (entry.dead_letters + dead)[:_MOST_DEAD_LETTERS]
         if not isinstance(receipt, Cursor):

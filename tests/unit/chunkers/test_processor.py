@@ -231,3 +231,25 @@ def test_loghub_templates_match_as_each_regex_in_turn_does(shared_data):
         assert {key: value for key, value in event.items() if key[1:].isdigit()} == (
             match.groupdict() if match else {}
         )
+
+
+@pytest.mark.parametrize(
+    "neighbour", ['"bob"', r'"Jos\u00e9"', r'"\ud83d\ude00 \ud800 \\u0041"', r'"\/", "n": NaN']
+)
+def test_escapes_elsewhere_in_a_json_line_do_not_hide_a_secret(neighbour):
+    stream = compile_stream(format="json", redact=r'"password": "\K[^"]*', sinks="raw")
+    [payload] = process(stream, [f'{{"user": {neighbour}, "password": "hunter2"}}'])["raw"].payloads
+    assert payload.endswith(b'"password": "[REDACTED]"}')
+
+
+def test_keep_does_not_depend_on_whether_a_neighbour_is_redacted():
+    stream = compile_stream(format="json", redact="secret", keep=r"u00e9", sinks="raw")
+    line = rb'{"u": "\u00e9"}'
+    assert process(stream, [line, '{"a": "secret"}'])["raw"].payloads == [line]
+
+
+def test_sorted_keys_leave_alone_what_cannot_be_decoded():
+    huge = b'{"b":1,"a":' + b"9" * 5000 + b"}"
+    stream = compile_stream(format="json", default_fields=False, sinks={"a": {"sort_keys": True}})
+    [parcel] = process(stream, ['{"b":1.10,"a":2}', huge]).values()
+    assert parcel.payloads == [b'{"a":2,"b":1.10}', huge]
