@@ -4,10 +4,10 @@ import importlib.util
 import subprocess
 from pathlib import Path
 
-import pytest
 from google.protobuf import descriptor_pb2, message_factory
 
 from tests.servers.programs import require
+from tests.servers.spark import require_spark
 
 _MESSAGES = {
     "KeyValue": [
@@ -62,8 +62,8 @@ def entry(label, fields):
 
 def hadoop(*arguments, stdin=""):
     """Run HadoopFiles.java with the jars that pyspark ships."""
-    if not (spark := importlib.util.find_spec("pyspark")):
-        pytest.skip("pyspark is not installed")
+    require_spark()
+    spark = importlib.util.find_spec("pyspark")
     require("javac", "install a JDK, version 17 or later")
     jars = Path(spark.origin).with_name("jars") / "*"
     source = Path(__file__).with_name("HadoopFiles.java")

@@ -33,11 +33,11 @@ def as_json(columns: Columns, *, on_terminal: bool) -> list[bytes]:
     texts = [message.decode("utf-8", "replace") for message in messages]
     encoded = msgspec.json.Encoder().encode_lines(list(map(_JsonLine, timestamps, texts, *numbers)))
     if on_terminal:  # JSON leaves some control characters as they are
-        return [_escaped_json(line).encode() + b"\n" for line in encoded.decode().split("\n")[:-1]]
+        return [escaped_json(line).encode() + b"\n" for line in encoded.decode().split("\n")[:-1]]
     return encoded.splitlines(keepends=True)
 
 
-def _escaped_json(line: str) -> str:
+def escaped_json(line: str) -> str:
     return "".join(each if printable(each) == each else f"\\u{ord(each):04x}" for each in line)
 
 

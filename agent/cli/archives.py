@@ -192,22 +192,22 @@ def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, An
         if options.get("engine") == "spark":
             found = search_on_spark(files, query, render, scratch, options["master"])
         else:
-            found = search(files, query, render, scratch, options["jobs"] or _cores())
+            found = search(files, query, render, scratch, options["jobs"] or usable_cores())
         ordered = (b"".join([row[-1] for row in rows]) for rows in merge(found.runs, scratch))
         texts = ordered if render else [b"%d\n" % found.count]
         if options["out"]:
             write_parts(texts, options["out"])
         else:
-            _print(texts)
+            print_chunks(texts)
     if problems := problems + found.problems:
         raise RunError("\n".join(problem.replace("\n", r"\n") for problem in problems))
     return found.count
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _print(texts: Iterable[bytes]) -> None:
+def print_chunks(texts: Iterable[bytes]) -> None:
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
         stdout.writelines(texts)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent.cli.archives import _cores, _print, engine_options
+from agent.cli.archives import engine_options, print_chunks, usable_cores
 from agent.model import ConfigError, RunError
 
 if TYPE_CHECKING:
@@ -71,7 +71,9 @@ def stats(inputs: tuple[str, ...], **options: Any) -> None:
         coansys.check_outputs(job_file, inputs)
     on_spark = options["engine"] == "spark"
     engine = (
-        running.on_spark(options["master"]) if on_spark else running.on_cores(options["jobs"] or _cores())
+        running.on_spark(options["master"])
+        if on_spark
+        else running.on_cores(options["jobs"] or usable_cores())
     )
     keep_large_buffers()
     gc.freeze()
@@ -201,4 +203,4 @@ def _write(job: "Job", groups: list["Group"], output: str) -> None:
         )
     else:
         texts = stats_view.as_csv(job, rows) if output == "csv" else stats_view.as_json(rows)
-    _print(map(str.encode, texts))
+    print_chunks(map(str.encode, texts))

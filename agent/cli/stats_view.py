@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from agent.archive.stats.job import Job, Number, Row
-from agent.cli.archive_view import _escaped_json
+from agent.cli.archive_view import escaped_json
 from agent.daemon.logs import printable
 
 _MISSING = "(missing)"
@@ -18,7 +18,7 @@ _WIDEST_COLUMN = 80  # a longer id is printed whole, and widens only its own row
 def as_json(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         line = msgspec.json.encode({"partitions": dict(row.partition), "statistics": row.statistics})
-        yield _escaped_json(line.decode()) + "\n"
+        yield escaped_json(line.decode()) + "\n"
 
 
 def as_csv(job: Job, rows: Sequence[Row]) -> Iterator[str]:
