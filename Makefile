@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: help install install-spark demo test lint bench pins
+.PHONY: help install install-spark demo test lint bench pins schema
 
 help:
 	@echo "make install  create .venv from the pins in requirements.txt"
@@ -13,6 +13,7 @@ help:
 	@echo "make test     run the tests (ARGS goes to pytest)"
 	@echo "make lint     check style, types and the order of imports"
 	@echo "make bench    compare with the other shippers on PATH (ARGS goes to the runner)"
+	@echo "make schema   rewrite etc/tailrace.schema.json from the configuration types"
 	@echo "make pins     rewrite requirements.txt from pyproject.toml (ARGS=--upgrade moves every pin)"
 
 install: $(INSTALLED)
@@ -47,6 +48,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m bench $(ARGS)
+
+schema: $(INSTALLED)
+	$(BIN)/python -m agent.config.json_schema > etc/tailrace.schema.json
 
 # uv resolves for every platform and every Python from 3.11 at once, which pip cannot.
 pins:

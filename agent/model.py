@@ -124,7 +124,7 @@ class Placement(Struct):
     topic: str
     partition: int
     first_offset: int  # -1 if the broker knew the batch for a repeat and did not say
-    checksum: int  # CRC-32C of the batch's records section, uncompressed
+    checksum: int  # of the batch's records section, uncompressed: see kafka.encoding.audit_checksum
     shares: Sequence[tuple[Parcel, Sequence[int]]]  # in order: whose payloads, by index, it holds
     time: int  # epoch milliseconds
 

@@ -77,6 +77,8 @@ class Processor:
         if odd := [key for key in config.fields if not is_plain_key(key)]:
             raise ConfigError(f"{where}.fields: {odd[0]!r} cannot be the name of a field")
         self._parser = self._make_parser(where)
+        is_raw = all(shape.encoding == "raw" and not shape.fields for shape in routing.shapes.values())
+        self._passes_through = is_raw and not routing.by_chunker and not config.beanstalk
 
     def _make_parser(self, where: str) -> Parser:
         config = self._config
@@ -96,8 +98,10 @@ class Processor:
 
     def process(self, batch: Batch, lanes: Collection[str]) -> dict[str, Parcel]:
         """A parcel for each of `lanes`, if only an empty one."""
-        batch = self.screen.apply(batch)
-        batch, table = self._parse_feed(batch)
+        batch, table = self._parse_feed(self.screen.apply(batch))
+        if self._passes_through and not (self.taps or batch.rejects or batch.replay_for):
+            records = batch.records
+            return dict.fromkeys(lanes, Parcel(batch, range(len(records)), records, sum(map(len, records))))
         shapes = {self._routing.shapes[lane] for lane in lanes}
         groups = [Group(NO_MATCH, range(len(batch.records)))]
         events: list[bytes] = []

@@ -70,6 +70,8 @@ def stats(inputs: tuple[str, ...], **options: Any) -> None:
     if job_file:
         coansys.check_outputs(job_file, inputs)
     on_spark = options["engine"] == "spark"
+    if on_spark and "-" in inputs:
+        raise click.UsageError("Spark's executors cannot read this standard input; name a file or a URL.")
     engine = (
         running.on_spark(options["master"])
         if on_spark

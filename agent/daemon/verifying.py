@@ -9,7 +9,7 @@ from agent.config.lanes import report_sink
 from agent.config.schema import Config
 from agent.daemon.plan import Plan
 from agent.model import ConfigError, RunError, SinkError
-from agent.sinks.kafka.reading import MissingTopic, Reader, Record, checksum_of
+from agent.sinks.kafka.reading import MissingTopic, Reader, Record, fit_checksum
 from agent.telemetry.audit.chains import Kind
 from agent.telemetry.audit.report import Claim, Evidence, Report
 
@@ -126,4 +126,4 @@ def _compare(batch: _Batch, window: list[Record]) -> _Fault:
     records = [record for record in window if batch.start <= record.offset < batch.stop]
     if len(records) < batch.stop - batch.start:
         return "missing", f"Kafka holds {len(records)} of them"
-    return ("altered", "their checksum differs") if checksum_of(records) != batch.checksum else None
+    return ("altered", "their checksum differs") if not fit_checksum(records, batch.checksum) else None

@@ -75,7 +75,7 @@ class StreamOutlet:
         )
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
-        began = time.thread_time()
+        began = time.monotonic()
         parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
         for part, processor in parts:
             parcels = processor.process(part, [key for key in receipts if key in processor.shapes])
@@ -85,7 +85,7 @@ class StreamOutlet:
                 if self._rate:
                     self._spend(valve, len(parcel.batch.records) / self._rate)
         # Costly records, as for a runaway regex, come in small batches, so that other streams get turns.
-        affordable = len(batch.records) * _BATCH_SECONDS / max(1e-6, time.thread_time() - began)
+        affordable = len(batch.records) * _BATCH_SECONDS / max(1e-6, time.monotonic() - began)
         if affordable < len(batch.records) or affordable > self._affordable:
             self._affordable = min(affordable, self._affordable * 8 + 1)
 

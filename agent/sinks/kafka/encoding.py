@@ -164,8 +164,18 @@ def encode_values(values: list[bytes]) -> list[bytes]:
     raise ValueError(f"a batch holds at most {MAX_RECORDS} records")
 
 
-def checksum(buffers: Iterable[bytes]) -> int:
-    return reduce(extend_crc, buffers, 0)
+def checksum(buffers: Iterable[bytes], seed: int = 0) -> int:
+    return reduce(extend_crc, buffers, seed)
+
+
+def audit_checksum(body: list[bytes], framed: list[bytes]) -> int:
+    """A seed in the upper 32 bits, and in the lower the CRC of the records section from that seed.
+
+    The CRC of an uncompressed batch is just that, seeded with its header's: no second pass is needed.
+    """
+    if framed[1] is not body[0]:
+        return checksum(body)
+    return checksum([framed[0][_UNCHECKED.size :]]) << 32 | int(_UNCHECKED.unpack_from(framed[0])[-1])
 
 
 def frame_batch(

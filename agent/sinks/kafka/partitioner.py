@@ -4,6 +4,7 @@ import random
 import socket
 import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
@@ -34,6 +35,11 @@ class Partitioner(Protocol):
         """For some records of one file: a partition for all of them, or one for each."""
 
 
+@lru_cache(maxsize=1 << 14)
+def _hash_of_log(host: str, log: str) -> int:
+    return int.from_bytes(blake2b(f"{host}\0{log}".encode(errors="surrogatepass"), digest_size=8).digest())
+
+
 class Sticky:
     """Keeps a log on one partition across rotations and restarts, so that it stays in order."""
 
@@ -42,8 +48,7 @@ class Sticky:
         self._local = local
 
     def assign(self, keys: Keys, origin: Origin, topic: Topic) -> int:
-        name = f"{self._host}\0{origin.log}".encode(errors="surrogatepass")
-        rest, own = divmod(int.from_bytes(blake2b(name, digest_size=8).digest()), topic.partitions)
+        rest, own = divmod(_hash_of_log(self._host, origin.log), topic.partitions)
         usable = topic.local if self._local else topic.available
         return own if own in usable else usable[rest % len(usable)]
 

@@ -38,11 +38,11 @@ class MissingTopic(SinkError):
     """The cluster has no such topic, or no such partition of it."""
 
 
-def checksum_of(records: Sequence[Record]) -> int:
-    """The `Placement.checksum` of a batch of just these records, or -1 if we make no such batch."""
-    if not 0 < len(records) <= MAX_RECORDS:
-        return -1
-    return checksum(encode_bodies(list(map(_body, records))))
+def fit_checksum(records: Sequence[Record], placed: int) -> bool:
+    """Whether just these records made the batch of that `Placement.checksum`."""
+    seed, crc = divmod(placed, 1 << 32)
+    is_possible = 0 < len(records) <= MAX_RECORDS and 0 <= seed < 1 << 32
+    return is_possible and checksum(encode_bodies(list(map(_body, records))), seed) == crc
 
 
 def _body(record: Record) -> bytes:

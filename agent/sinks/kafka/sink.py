@@ -14,7 +14,7 @@ from agent.sinks.kafka.cluster import Cluster, Layout, TopicError
 from agent.sinks.kafka.compression import load_codec
 from agent.sinks.kafka.connection import Address, Connection
 from agent.sinks.kafka.dispatch import Dispatch, Dispatcher
-from agent.sinks.kafka.encoding import Stamp, checksum, encode_bodies, encode_values, frame_batch
+from agent.sinks.kafka.encoding import Stamp, audit_checksum, encode_bodies, encode_values, frame_batch
 from agent.sinks.kafka.probe import probe_topic
 from agent.sinks.kafka.sequences import Sequences
 
@@ -155,9 +155,9 @@ class KafkaSink(Sink):
         for batch in batches:
             topic, partition = batch.backlog.slot
             records = (encode_bodies if batch.backlog.has_bodies else encode_values)(batch.values)
-            if self.on_placed:
-                batch.checksum = checksum(records)
             framed = frame_batch(records, len(batch.values), now, batch.stamp, self._codec)
+            if self.on_placed:
+                batch.checksum = audit_checksum(records, framed)
             topics.setdefault(topic, {})[partition] = framed
         return topics
 

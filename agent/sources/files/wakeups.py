@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging
 import os
+import re
 import struct
 import sys
 from collections.abc import Callable, Collection
@@ -55,6 +56,10 @@ def make_watcher(kind: str) -> Watcher:
 
 
 _EVENT = struct.Struct("iIII")
+# A header, whose last field is the length of the padded name that follows.
+_WHOLE_EVENT = b"(?s).{12}(?:%b)" % b"|".join(
+    re.escape(struct.pack("I", size)) + b".{%d}" % size for size in range(0, 1041, 16)
+)
 _MODIFY, _OVERFLOW = 0x2, 0x4000
 # Also attributes, moves from and to, creation, deletion, and the directory's own deletion or move.
 _MASK = _MODIFY | 0x4 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
@@ -93,17 +98,13 @@ class InotifyWatcher(Watcher):
 
     def drain(self) -> Changes:
         # Most events repeat one another, so they are merged as bytes before any becomes a path.
-        events = set()
+        events: set[bytes] = set()
         for _ in range(_MAX_READS):
             try:
                 data = os.read(self._inotify.fileno(), _READ_BYTES)
             except BlockingIOError:
                 break
-            start = 0
-            while start < len(data):
-                end = start + _EVENT.size + _EVENT.unpack_from(data, start)[3]
-                events.add(data[start:end])
-                start = end
+            events.update(re.findall(_WHOLE_EVENT, data))
             if len(data) < _READ_BYTES // 2:
                 break
         changes = Changes()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agent.config.kafka import KafkaConfig
 from agent.model import ConfigError, Verdict
 from agent.sinks.kafka import seeds
-from agent.sinks.kafka.reading import MissingTopic, Reader, checksum_of
+from agent.sinks.kafka.reading import MissingTopic, Reader, fit_checksum
 from agent.sinks.kafka.sink import KafkaSink
 from tests.servers.kafka import NO_LEADER, MockCluster
 from tests.unit.sinks.parcels import lines, parcel, verdicts
@@ -176,8 +176,8 @@ def test_each_placement_is_what_the_broker_holds(codec, noida, make_sink, attemp
                 span = placed.first_offset, placed.first_offset + len(sent)
                 held = [r async for records in reader.read(topic, placed.partition, *span) for r in records]
                 assert [record.value for record in held] == sent
-                assert checksum_of(held) == placed.checksum
-                assert checksum_of([held[0]._replace(key=b"other"), *held[1:]]) != placed.checksum
+                assert fit_checksum(held, placed.checksum)
+                assert not fit_checksum([held[0]._replace(key=b"other"), *held[1:]], placed.checksum)
             with pytest.raises(MissingTopic):
                 await reader.offsets("absent")
 
