@@ -16,9 +16,9 @@ FACILITIES = (
 _SEVERITY_OF = {f"{value:0{width}}": SEVERITIES[value % 8] for value in range(192) for width in (1, 2, 3)}
 _FACILITY_OF = {priority: FACILITIES[int(priority) // 8] for priority in _SEVERITY_OF}
 
-_PRIORITY = r"<(?<priority>19[01]|1[0-8]\d|0?\d?\d)>"
-_ISO_TIME = r"\d{4}-\d\d-\d\dT[\d:.]++(?:Z|[+-]\d\d:?\d\d)?+"
-_BSD_TIME = r"[A-Za-z]{3}  ?\d\d? (?:\d{4} )?\d\d:\d\d:\d\d(?:\.\d++)?"
+_PRIORITY = r"<(?<priority>19[01]|1[0-8][0-9]|0?[0-9]?[0-9])>"
+_ISO_TIME = r"[0-9]{4}-[0-9][0-9]-[0-9][0-9]T[0-9:.]++(?:Z|[+-][0-9][0-9]:?[0-9][0-9])?+"
+_BSD_TIME = r"[A-Za-z]{3}  ?[0-9][0-9]? (?:[0-9]{4} )?[0-9][0-9]:[0-9][0-9]:[0-9][0-9](?:\.[0-9]++)?"
 _MESSAGE = r"(?<message>[^\n]*+(?:\n[^\n]*+)*+)"
 # A first word that ends in a colon or holds a bracket is the tag: local senders give no host.
 _HOST = r"(?:(?<source_host>[^ \n\[]++)(?:(?<!:)|(?<=::))(?: |\z))?+"

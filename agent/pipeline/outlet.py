@@ -1,12 +1,19 @@
 """Joins one stream to its lanes."""
 
 import asyncio
+import io
+import logging
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from agent.chunkers.processor import Processor
-from agent.model import Batch, Parcel, Position, Receipt
+from agent.model import Batch, Parcel, Position, Receipt, Reject
 from agent.pipeline.lane import Lane
+
+log = logging.getLogger("tailrace")
 
 _BURSTS_PER_SECOND = 10
 _BATCH_SECONDS = 0.1
@@ -78,7 +85,7 @@ class StreamOutlet:
         began = time.monotonic()
         parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
         for part, processor in parts:
-            parcels = processor.process(part, [key for key in receipts if key in processor.shapes])
+            parcels = _process(processor, part, [key for key in receipts if key in processor.shapes])
             for key, receipt in receipts.items():
                 parcel, valve = parcels.get(key) or Parcel(part, (), [], 0), self.lanes[key]
                 valve.lane.put(parcel, receipt if part is parts[-1][0] else _NO_RECEIPT, position)
@@ -108,3 +115,24 @@ class StreamOutlet:
     def flush(self) -> None:
         for valve in self.lanes.values():
             valve.lane.flush()
+
+
+def _process(processor: Processor, batch: Batch, lanes: list[str]) -> dict[str, Parcel]:
+    """A record that trips a fault of ours is a dead letter, lest it end the agent at every start."""
+    try:
+        return processor.process(batch, lanes)
+    except Exception as fault:
+        # Without its message, which may quote a record that is not yet redacted.
+        place = traceback.extract_tb(fault.__traceback__)[-1]
+        log.error("a fault in Tailrace: %s at %s:%s", type(fault).__name__, place.filename, place.lineno)
+    offsets, sound, rejects = batch.offsets(), [], list(batch.rejects)
+    batch = replace(batch, offsets=lambda: offsets)
+    for row, record in enumerate(batch.records):
+        try:
+            processor.process(batch.only([row]), lanes)
+            sound.append(row)
+        except Exception as error:
+            rejects.append(
+                Reject(offsets[row], f"a fault in Tailrace ({type(error).__name__})", io.BytesIO(record))
+            )
+    return processor.process(replace(batch.only(sound), rejects=rejects), lanes)

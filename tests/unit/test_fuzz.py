@@ -15,6 +15,7 @@ from agent.daemon.plan import Plan
 from agent.formats.omniture.manifest import parse_manifest
 from agent.formats.omniture.rows import FeedError
 from agent.formats.omniture.schema import parse_header, parse_schema
+from agent.formats.syslog import Syslog
 from agent.formats.timestamps import TimeParser
 from agent.model import ConfigError
 from tests.installation import append
@@ -143,3 +144,8 @@ def test_properties(read, tmp_path):
 )
 def test_the_files_beside_a_feed(parse, seed):
     assert accepted(parse, mutations(seed), FeedError) > 0
+
+
+def test_a_priority_in_other_digits_is_no_priority():
+    line = "<٣3>Jan  2 03:04:05 host app[1]: hi"
+    assert Syslog(TimeParser(None, "UTC")).parse([line], NOW)["message"] == [line]
