@@ -1,9 +1,12 @@
 """One record per line."""
 
+import io
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 from agent.formats.framing import Ending, Frames
+
+_LONG_LINE = 128
 
 
 def starts_of(pieces: Sequence[bytes]) -> list[int]:
@@ -20,12 +23,20 @@ def tidy(records: list[bytes], data: bytes) -> list[bytes]:
     return records
 
 
+def _split(data: bytes) -> list[bytes]:
+    """As `split`, which looks at each byte in turn. For long lines, memchr and a copy cost less."""
+    if data.find(b"\n") < _LONG_LINE:
+        return data.split(b"\n")
+    lines = list(map(bytes.removesuffix, io.BytesIO(data), repeat(b"\n")))
+    return [*lines, b""] if data.endswith(b"\n") else lines
+
+
 class Lines:
     is_text = True
     quiet_after = None
 
     def frame(self, data: bytes, ending: Ending) -> Frames:
-        lines = data.split(b"\n")
+        lines = _split(data)
         half = lines.pop()
         if half and ending is Ending.FINAL:
             lines.append(half)

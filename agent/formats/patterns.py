@@ -20,6 +20,7 @@ LONG_RECORD = 1 << 15  # characters; matched alone, with fewer steps
 _CHARACTER_STEPS = 1 << 32
 
 _JIT_STACK_LIMIT = -46
+_REPLACE_ALL = int(pcre2._cy.SubstituteOption.GLOBAL | pcre2._cy.SubstituteOption.UNSET_EMPTY)
 
 _QUOTED = r"\\Q.*?(?:\\E|\Z)"
 _ESCAPE = r"\\[xpPNo]\{[^}]*\}|\\x[0-9a-fA-F]{0,2}|\\0[0-7]{0,2}|\\c.|\\[pP].|\\."
@@ -53,6 +54,11 @@ def compile_limited(pattern: str, steps: int, *, jit: bool = True) -> Any:
     return pcre2.compile(f"(*LIMIT_MATCH={steps})(*LIMIT_HEAP=32768)(?J){pattern}", jit=jit)
 
 
+def _replace_all(compiled: Any, template: Any, subject: Any) -> Any:
+    """`compiled.sub` without its layers of Python, which cost as much as matching a dozen records."""
+    return pcre2._cy.substitute(compiled._pcre2_code, template, subject, 0, _REPLACE_ALL)[0]
+
+
 class Joined:
     """A regex that runs over many records at once."""
 
@@ -78,8 +84,8 @@ class Joined:
         """None if some record needs more steps or more stack than a batch allows."""
         try:
             if subject.isascii() and self._for_ascii:
-                return str(self._for_ascii.sub(template.encode(), subject.encode()), "ascii")
-            return self._for_text and str(self._for_text.sub(template, subject))
+                return str(_replace_all(self._for_ascii, template.encode(), subject.encode()), "ascii")
+            return self._for_text and str(_replace_all(self._for_text, template, subject))
         except pcre2.LibraryError:
             return None
 

@@ -155,3 +155,10 @@ def test_presets_keep_a_trace_with_the_line_before_it(preset):
     records = [b"INFO first", TRACES[preset].encode(), b"INFO called f(x)", b"Error handling is on"]
     feed = Feed(multiline=MultilineConfig(preset=preset))
     assert feed.write(b"\n".join(records) + b"\n", finishing=True) == records
+
+
+@given(st.lists(st.sampled_from([b"", b"a\rb", b"x" * 200]), max_size=5), st.sampled_from([b"", b"half"]))
+def test_long_lines_are_cut_as_short_ones_are(lines, half):
+    feed = Feed()
+    assert feed.write(b"".join(line + b"\n" for line in lines) + half) == lines
+    assert feed.write(finishing=True) == ([half] if half else [])
