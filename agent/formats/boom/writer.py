@@ -7,6 +7,7 @@ from itertools import groupby
 from deflate import deflate_compress
 
 from agent.formats.boom.schema import SCHEMA
+from agent.formats.varints import varint
 
 BLOCK_BYTES = 2 << 20  # LogDriver's sync interval
 RECORD_LINES = 1000
@@ -15,37 +16,26 @@ _LEVEL = 5  # of libdeflate: about 5% larger than gzip's 6, for a third of the C
 _LENGTHS_KEPT = 1 << 14
 
 
-def _long(number: int) -> bytes:
-    """Avro's zigzag varint, of a number that is not negative."""
-    number <<= 1
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
-
-
 class _Longs(dict[int, bytes]):
     def __missing__(self, number: int) -> bytes:
-        encoded = _long(number)
+        encoded = varint(number)
         if number < _LENGTHS_KEPT:
             self[number] = encoded
         return encoded
 
 
 _LENGTHS = _Longs()
-_MS_AND_EVENT_ID = [_long(ms) + b"\0" for ms in range(1000)]
+_MS_AND_EVENT_ID = [varint(ms) + b"\0" for ms in range(1000)]
 
 
 def header(sync: bytes) -> bytes:
     metadata = b"avro.schema", SCHEMA, b"avro.codec", b"deflate"
-    return b"Obj\x01" + _long(2) + b"".join(_long(len(text)) + text for text in metadata) + b"\0" + sync
+    return b"Obj\x01" + varint(2) + b"".join(varint(len(text)) + text for text in metadata) + b"\0" + sync
 
 
 def block(records: bytes | bytearray, count: int, sync: bytes) -> bytes:
     packed = deflate_compress(records, _LEVEL)
-    return b"".join([_long(count), _long(len(packed)), packed, sync])
+    return b"".join([varint(count), varint(len(packed)), packed, sync])
 
 
 class RecordEncoder:
@@ -53,7 +43,7 @@ class RecordEncoder:
 
     def __init__(self, create_time: int) -> None:
         self.create_time = create_time
-        self._create_time = _long(create_time)
+        self._create_time = varint(create_time)
         self._number = 0
 
     def encode(self, times: list[int], messages: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -66,7 +56,7 @@ class RecordEncoder:
             for start in range(first, last, RECORD_LINES):
                 end = min(last, start + RECORD_LINES)
                 self._number += 1
-                head = _long(second), self._create_time, _long(self._number), _LENGTHS[end - start]
+                head = varint(second), self._create_time, varint(self._number), _LENGTHS[end - start]
                 yield second, b"".join([*head, b"".join(parts[3 * start : 3 * end]), b"\0"])
 
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from google_crc32c import extend as extend_crc
 
+from agent.formats.varints import varint
 from agent.sinks.kafka.compression import Codec
 
 _UNCHECKED = Struct(">qiibI")  # base offset, length, leader epoch, magic, CRC of all that follows
@@ -41,16 +42,6 @@ class Stamp(NamedTuple):
     producer_id: int
     epoch: int
     sequence: int
-
-
-def varint(number: int) -> bytes:
-    rest = number << 1  # zigzag, for a number that is not negative
-    encoded = bytearray()
-    while rest > 0x7F:
-        encoded.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    encoded.append(rest)
-    return bytes(encoded)
 
 
 def sized(data: bytes | None) -> bytes:

@@ -12,10 +12,11 @@ from aiokafka.record.memory_records import MemoryRecords
 from cramjam import DecompressionError
 
 from agent.config.kafka import KafkaConfig
+from agent.formats.varints import varint
 from agent.model import SinkError
 from agent.sinks.kafka import errors
 from agent.sinks.kafka.cluster import Cluster, Layout, TopicError
-from agent.sinks.kafka.encoding import MAX_RECORDS, checksum, encode_bodies, encode_header, sized, varint
+from agent.sinks.kafka.encoding import MAX_RECORDS, checksum, encode_bodies, encode_header, sized
 
 FETCH_BYTES = 1 << 20  # a broker sends the first batch whatever its size
 _FETCH_WAIT_MS = 100

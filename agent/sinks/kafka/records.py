@@ -6,8 +6,9 @@ from struct import Struct
 from typing import Any
 
 from agent.config.kafka import KafkaConfig
+from agent.formats.varints import varint
 from agent.model import Parcel
-from agent.sinks.kafka.encoding import NULL, encode_header, make_bodies, sized, varint
+from agent.sinks.kafka.encoding import NULL, encode_header, make_bodies, sized
 from agent.sinks.kafka.facts import Facts, as_bytes
 from agent.sinks.kafka.memo import KeyMemo
 from agent.sinks.kafka.partitioner import Keys
