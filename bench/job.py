@@ -25,6 +25,7 @@ class Processing:
     format: str = "text"
     multiline_start: str | None = None  # also has to be a POSIX extended regex, for rsyslog
     chunkers: tuple[Chunker, ...] = ()
+    redact: tuple[str, ...] = ()  # regexes, in syntax that PCRE2 and Python share
     compression: str = "none"
     reports: bool = False  # with a heartbeat and an audit
 
