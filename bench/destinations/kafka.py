@@ -26,3 +26,13 @@ class KafkaTopic:
         if self._observer is not None:
             self._observer.close()
         self.cluster.close()
+
+
+class FarKafkaTopic(KafkaTopic):
+    """Every answer takes a round trip, as from a broker in another region."""
+
+    ROUND_TRIP_SECONDS = 0.02
+
+    def __init__(self, partitions: int) -> None:
+        super().__init__(partitions)
+        self.cluster.delay(self.ROUND_TRIP_SECONDS)
