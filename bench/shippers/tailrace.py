@@ -31,6 +31,8 @@ def _stream(job: Job) -> dict[str, object]:
     stream: dict[str, object] = {"paths": [job.glob], "format": processing.format}
     if processing.multiline_start:
         stream["multiline"] = {"start": processing.multiline_start}
+    if processing.redact:
+        stream["redact"] = list(processing.redact)
     if processing.chunkers:
         stream["chunkers"] = {chunker.name: {"regex": chunker.regex} for chunker in processing.chunkers}
     return stream
