@@ -65,11 +65,13 @@ class DurableTopic:
 
         It is never restarted under load: it forgets the records that it acknowledges while it stops.
         """
-        broker, relay = self._broker, self._relay
-        begin, end = (broker.freeze, broker.thaw) if number % 2 else (relay.down, relay.up)
-        begin()
-        yield
-        end()
+        if number % 2:
+            self._broker.freeze()
+            yield
+            self._broker.thaw()
+        else:
+            with self._relay.away():
+                yield
 
     def close(self) -> None:
         self._stack.close()

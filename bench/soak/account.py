@@ -2,6 +2,8 @@
 
 import gzip
 from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
 
 from bench.errors import TrialFailed
 from bench.logs import Logs
@@ -16,9 +18,9 @@ def _whole_serial(line: bytes, logs: Logs) -> int | None:
 class Disk:
     """Every generation of every log, once writing and rotation have ended."""
 
-    def __init__(self, logs: Logs) -> None:
+    def __init__(self, logs: Logs, deleted: Path) -> None:
         self.logs = logs
-        self.paths = [None, *sorted(logs.directory.iterdir())]
+        self.paths = [None, *sorted(deleted.iterdir()), *sorted(logs.directory.iterdir())]
         self.homes = [0] * logs.written  # by serial number, an index into `paths`
         self.fragments: set[bytes] = set()  # a copy may end in the middle of a write
         for home, path in enumerate(self.paths):
@@ -43,9 +45,9 @@ class Account:
         self.rescued = 0  # read before logrotate destroyed them
         self.repeats = 0
 
-    def enter(self, values: Iterable[bytes]) -> None:
+    def enter(self, batches: Iterable[list[bytes]]) -> None:
         disk = self._disk
-        for value in values:
+        for value in chain.from_iterable(batches):
             if (serial := _whole_serial(value, disk.logs)) is None:
                 if value not in disk.fragments:
                     raise TrialFailed(f"a record arrived that was never written: {value[:200]!r}")

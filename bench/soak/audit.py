@@ -2,15 +2,11 @@
 
 import json
 import subprocess
-from dataclasses import replace
-from pathlib import Path
-
-import yaml
 
 from bench.destinations.durable_kafka import DurableTopic
 from bench.errors import TrialFailed
 from bench.figures import Figures, Metric
-from bench.job import Job
+from bench.soak.config import Config, amended, command
 from bench.trial import Trial
 from tests.servers.kafka import Kafka
 
@@ -22,22 +18,15 @@ def with_audit(trial: Trial) -> Trial:
     assert isinstance(trial.destination, DurableTopic)
     topic = Kafka(trial.destination.address).create_topic("audit")
 
-    def configure(job: Job) -> list[str]:
-        arguments = trial.shipper.configure(job)
-        path = Path(arguments[-1])
-        config = yaml.safe_load(path.read_text())
+    def add_audit(config: Config) -> None:
         config["audit"] = {"sink": next(iter(config["sinks"])), "topic": topic}
-        path.write_text(yaml.safe_dump(config, sort_keys=False))
-        return arguments
 
-    return replace(trial, shipper=replace(trial.shipper, configure=configure))
+    return amended(trial, add_audit)
 
 
 def verify_audit(trial: Trial, destroyed_lines: int) -> Figures:
     """The one loss that it may find is of lines that logrotate destroyed."""
-    config = trial.directory / "tailrace.yaml"
-    command = [trial.shipper.program or "tailrace", "audit", "verify", "-c", str(config), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command(trial, "audit", "verify"), capture_output=True, text=True)
     if not done.stdout:
         raise TrialFailed(f"audit verify: {done.stderr}")
     report, declared = json.loads(done.stdout), 0
@@ -46,6 +35,8 @@ def verify_audit(trial: Trial, destroyed_lines: int) -> Figures:
             declared += finding["end"] - finding["start"]
         elif finding["kind"] not in ("repeat", "unverifiable"):
             raise TrialFailed(f"audit verify: {finding}")
+    if done.returncode and not declared:
+        raise TrialFailed(f"audit verify exited with status {done.returncode}: {done.stderr}")
     if report["verified"] < (trial.logs.written - destroyed_lines) * 0.99:
         raise TrialFailed(f"audit verify found only {report['verified']:,} records")
     return {VERIFIED: report["verified"], DECLARED: declared}

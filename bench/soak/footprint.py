@@ -30,7 +30,7 @@ class Footprint:
         }
         self._samples.append((process.resident_megabytes(), len(targets), len(targets) - len(generations)))
 
-    def figures(self) -> Figures:
+    def figures(self, *, bounded_generations: bool = False) -> Figures:
         """The medians of the first and the last third of the samples. Fails unless they are flat."""
         third = max(1, len(self._samples) // 3)
         figures: Figures = {}
@@ -39,9 +39,7 @@ class Footprint:
         before, after = (figures[metric] for metric in MEMORY)
         if after > before * MEMORY_GROWTH:
             raise TrialFailed(f"memory grew from {before:.0f} to {after:.0f} MB")
-        before, after = (figures[metric] for metric in OTHER_DESCRIPTORS)
-        if after > before + DESCRIPTOR_GROWTH:
-            raise TrialFailed(
-                f"descriptors that are not on a generation grew from {before:.0f} to {after:.0f}"
-            )
+        early, late = DESCRIPTORS if bounded_generations else OTHER_DESCRIPTORS
+        if (after := figures[late]) > (before := figures[early]) + DESCRIPTOR_GROWTH:
+            raise TrialFailed(f"descriptors grew from {before:.0f} to {after:.0f}")
         return figures

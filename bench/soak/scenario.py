@@ -1,15 +1,16 @@
-"""Run the storm, let the shipper catch up, and account for every line in every sink."""
+"""Run the storm, let the shipper catch up, and account for every line in Kafka."""
 
 import time
 from contextlib import closing
 from dataclasses import dataclass
 
-from bench.destinations import Durable
+from bench.destinations.durable_kafka import DurableTopic
 from bench.figures import Figures, Metric
 from bench.logs import Logs
 from bench.process import Process
 from bench.soak.account import Account, Disk
 from bench.soak.audit import verify_audit, with_audit
+from bench.soak.rotation import Logrotate
 from bench.soak.storm import Storm
 from bench.trial import POLL_SECONDS, Scale, Trial
 
@@ -18,6 +19,7 @@ DESTROYED = Metric("Destroyed by logrotate", ",.0f")
 RESCUED = Metric("Of those, delivered", ",.0f")
 LOST = Metric("Lost", ",.0f")
 REPEATS = Metric("Repeats", ",.0f")
+GENERATIONS = 1000  # all, since a dead agent cannot save what is deleted
 SILENCE_SECONDS = 30  # after which a line that has not arrived is lost
 
 
@@ -30,39 +32,34 @@ class Soak:
         """Trials share nothing: each writes its own records."""
 
     def measure(self, trial: Trial, scale: Scale) -> Figures:
-        sinks = [sink for sink in (trial.destination, *trial.others) if isinstance(sink, Durable)]
-        assert len(sinks) == 1 + len(trial.others)
+        topic = trial.destination
+        assert isinstance(topic, DurableTopic)
         trial = with_audit(trial)
         trial.logs.clear()
-        with closing(Storm(trial, sinks, scale.records or self.records, self.rate)) as storm:
-            storm.run()
-            disk = Disk(trial.logs)
-            accounts = [_await_all(sink, disk, storm.process) for sink in sinks]
+        logrotate = Logrotate(trial.logs, trial.directory, GENERATIONS)
+        with closing(Storm(trial, logrotate, [topic], scale.records or self.records, self.rate)) as storm:
+            storm.run(storm.kill_then_watch)
+            disk = Disk(trial.logs, logrotate.deleted)
+            account = _await_all(topic, disk, storm.process)
             storm.process.stop()
-        for sink, account in zip(sinks, accounts):
-            _read_back(sink, account)  # for the last repeats
+        account.enter(topic.arrivals())  # for the last repeats
         return {
             WRITTEN: trial.logs.written,
             **storm.faults,
             DESTROYED: disk.destroyed,
-            RESCUED: min(account.rescued for account in accounts),
-            LOST: max(account.missing for account in accounts),
-            REPEATS: max(account.repeats for account in accounts),
+            RESCUED: account.rescued,
+            LOST: account.missing,
+            REPEATS: account.repeats,
             **verify_audit(trial, disk.destroyed),
             **storm.footprint.figures(),
         }
 
 
-def _read_back(sink: Durable, account: Account) -> None:
-    for values in sink.arrivals():
-        account.enter(values)
-
-
-def _await_all(sink: Durable, disk: Disk, process: Process) -> Account:
+def _await_all(topic: DurableTopic, disk: Disk, process: Process) -> Account:
     account, progressed = Account(disk), time.monotonic()
     while missing := account.missing:
         process.check_alive()
-        _read_back(sink, account)
+        account.enter(topic.arrivals())
         if account.missing < missing:
             progressed = time.monotonic()
         elif time.monotonic() - progressed > SILENCE_SECONDS:

@@ -2,22 +2,24 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from random import Random
 from threading import Event
+from typing import Protocol
 
-from bench.destinations import Durable
 from bench.figures import Metric
 from bench.logs import SEED
 from bench.soak.footprint import Footprint
+from bench.soak.reloads import Reloads
 from bench.soak.rotation import Application, Logrotate
 from bench.trial import Trial
 
 ROTATIONS = Metric("Rotations", ".0f")
 KILLS = Metric("Kills", ".0f")
+RELOADS = Metric("Reloads", ".0f")
 OUTAGES = Metric("Outages", ".0f")
 
 LINES_PER_WRITE = 100
@@ -26,20 +28,34 @@ WARM_UP_SECONDS = 2
 SAMPLE_SECONDS = 0.2
 
 
+class Sink(Protocol):
+    """A destination that keeps everything, and can be taken away for a while."""
+
+    def arrivals(self) -> Iterator[list[bytes]]:
+        """The records that it holds, in batches."""
+
+    def outage(self, number: int) -> AbstractContextManager[None]:
+        """`number` counts the outages, so that they can differ in kind."""
+
+
 class Storm:
-    def __init__(self, trial: Trial, sinks: list[Durable], records: int, rate: int) -> None:
-        self.faults: Counter[Metric] = Counter(dict.fromkeys([ROTATIONS, KILLS, OUTAGES], 0))
+    def __init__(
+        self, trial: Trial, logrotate: Logrotate, sinks: list[Sink], records: int, rate: int
+    ) -> None:
+        self.faults: Counter[Metric] = Counter(dict.fromkeys([ROTATIONS, OUTAGES], 0))
         self.footprint = Footprint(trial.logs.directory)
         self._trial, self._sinks, self._records, self._rate = trial, sinks, records, rate
+        self._logrotate = logrotate
         self._over = Event()
         self._life = ExitStack()
         self.process = self._life.enter_context(trial.running())
 
-    def run(self) -> None:
+    def run(self, *more: Callable[[], None]) -> None:
+        """Write, rotate and interrupt the sinks, with `more` actors beside."""
         # Until it has seen the logs, their generations would count as history from before the first start.
         self._trial.logs.fill(len(self._trial.logs.paths))
         self._trial.await_delivery(self.process)
-        actors = [self._write, self._rotate, self._kill_then_watch]
+        actors = [self._write, self._rotate, *more]
         actors += [partial(self._interrupt, number) for number in range(len(self._sinks))]
         with ThreadPoolExecutor(len(actors)) as pool:
             futures = [pool.submit(actor) for actor in actors]
@@ -61,7 +77,7 @@ class Storm:
 
     def _write(self) -> None:
         logs, began = self._trial.logs, time.monotonic()
-        with closing(Application(logs)) as application:
+        with closing(Application(logs, self._logrotate.copying)) as application:
             while logs.written < self._records:
                 if self._over.wait(began + logs.written / self._rate - time.monotonic()):
                     break
@@ -69,9 +85,8 @@ class Storm:
         self._over.set()
 
     def _rotate(self) -> None:
-        logrotate = Logrotate(self._trial.logs, self._trial.directory)
         for _ in self._moments("rotate", 0.5, 3):
-            logrotate.rotate()
+            self._logrotate.rotate()
             self.faults[ROTATIONS] += 1
 
     def _interrupt(self, sink: int) -> None:
@@ -80,7 +95,13 @@ class Storm:
                 self._over.wait(random.uniform(2, 5))
             self.faults[OUTAGES] += 1
 
-    def _kill_then_watch(self) -> None:
+    def reload(self, reloads: Reloads) -> None:
+        for random in self._moments("reload", 2, 8):
+            reloads.reload(random)
+            self.faults[RELOADS] += 1
+
+    def kill_then_watch(self) -> None:
+        self.faults[KILLS] = 0
         for random in self._moments("kill", 0.3, 3):
             if self._trial.logs.written > self._records * KILLING_ENDS:
                 break
@@ -89,6 +110,9 @@ class Storm:
             self.faults[KILLS] += 1
             self._over.wait(random.choice((0, 0, 1, 4)))  # at times, for several rotations
             self.process = self._life.enter_context(self._trial.running())
+        self.watch()
+
+    def watch(self) -> None:
         self._over.wait(WARM_UP_SECONDS)
         self.footprint.sample(self.process)
         while not self._over.wait(SAMPLE_SECONDS):
