@@ -59,31 +59,39 @@ def _select(
 @click.option("--json", "as_json", is_flag=True, help="One JSON object per letter.")
 def list_letters(as_json: bool, **selection: Any) -> None:
     """Show where each dead letter came from, and why it is one."""
+    damage = []
+    for path in _select(**selection)[1]:
+        try:
+            _show(path, as_json)
+        except FileNotFoundError:
+            continue  # replayed or dropped meanwhile
+        except RunError as error:
+            damage.append(str(error))
+    if damage:
+        raise RunError("\n".join(damage))
+
+
+def _show(path: str, as_json: bool) -> None:
+    """Never the record itself, which may not have been redacted."""
     import json
 
     from agent.daemon.logs import printable
     from agent.formats.timestamps import rfc3339
     from agent.state.dead_letters import id_of, read_letters
 
-    for path in _select(**selection)[1]:
-        for letter, _ in read_letters(path):
-            origin = letter.origin
-            row = {
-                "id": id_of(path),
-                "time": rfc3339(letter.time),
-                "stream": origin.stream,
-                "sink": letter.sink,
-            }
-            facts = {
-                "file": origin.path,
-                "offset": letter.offset,
-                "bytes": letter.length,
-                "reason": letter.reason,
-            }
-            text = "{id}  {stream} -> {sink}  {file} at {offset}, {bytes} bytes: {reason}".format(
-                **row, **facts
-            )
-            click.echo(json.dumps(row | facts) if as_json else printable(text))
+    for letter, _ in read_letters(path):
+        row = {
+            "id": id_of(path),
+            "time": rfc3339(letter.time),
+            "stream": letter.origin.stream,
+            "sink": letter.sink,
+            "file": letter.origin.path,
+            "offset": letter.offset,
+            "bytes": letter.length,
+            "reason": letter.reason,
+        }
+        text = "{id}  {stream} -> {sink}  {file} at {offset}, {bytes} bytes: {reason}".format(**row)
+        click.echo(json.dumps(row) if as_json else printable(text))
 
 
 @dead_letters.command()
@@ -96,6 +104,7 @@ def replay(timeout: float, **selection: Any) -> None:
     from agent.daemon.logs import start_logging
     from agent.daemon.plan import Plan
     from agent.sources.replay import ReplaySource
+    from agent.state.dead_letters import sole_editor
     from agent.state.store import Store
 
     start_logging(logging.WARNING)
@@ -108,13 +117,15 @@ def replay(timeout: float, **selection: Any) -> None:
         sources.append(ReplaySource(paths, agent.outlets, limits))
         agent.add_source(sources[0])
 
-    agent = run_agent(Plan(config), Store(None), timeout, open_source)
+    with sole_editor(config.state_dir):
+        agent = run_agent(Plan(config), Store(None), timeout, open_source)
     problems, refused = outcome(agent), agent.dead_letters.count
     if refused:
         problems.append(f"{refused} records were refused again, and are still dead letters")
+    if agent.delivered_all:
+        click.echo(f"replayed {sources[0].replayed} records", err=True)
     if problems:
         raise RunError("\n".join(problems))
-    click.echo(f"replayed {sources[0].replayed} records", err=True)
 
 
 @dead_letters.command()

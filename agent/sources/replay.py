@@ -1,11 +1,10 @@
 """Dead letters as a source: each goes through its stream again, to the lane that it was meant for."""
 
 import asyncio
-import os
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import IO, Any
 
@@ -13,15 +12,22 @@ from agent.bell import Bell
 from agent.formats.framing import NOT_A_RECORD
 from agent.formats.thrift import ThriftError
 from agent.formats.thrift_frames import WHOLE_FRAME, read_frame
-from agent.model import Batch, Outlet, Position
-from agent.state.dead_letters import Letter, read_letters
+from agent.model import Batch, Outlet, Position, RunError
+from agent.state.dead_letters import Letter, keep_only, read_letters
+from agent.trouble import describe
+
+_Opened = tuple[Letter, bytes, dict[str, Any]]  # with its record, and its columns if it was kept in its frame
+
+
+class _Obstacle(Exception):
+    """Why a letter cannot be replayed."""
 
 
 class _Removal:
-    """Deletes a file of letters once every lane has stored its share, or buried it anew."""
+    """Removes a file's letters once every lane has stored its share, or buried it anew."""
 
-    def __init__(self, path: str, letters: int, lanes: int) -> None:
-        self._path = path
+    def __init__(self, remove: Callable[[], None], letters: int, lanes: int) -> None:
+        self._remove = remove
         self._letters = letters
         self._lanes_left = lanes
         self.void = False  # a lane dropped some of them unstored
@@ -29,13 +35,7 @@ class _Removal:
     def stored(self, position: Position) -> None:
         self._lanes_left -= position.offset == self._letters
         if not self._lanes_left and not self.void:
-            with suppress(FileNotFoundError):
-                os.unlink(self._path)
-
-
-def _opened(letter: Letter, body: bytes) -> tuple[bytes, dict[str, Any]]:
-    """The record, and its columns if it was kept in its frame."""
-    return read_frame(body) if letter.reason.startswith(WHOLE_FRAME) else (body, {})
+            self._remove()
 
 
 class ReplaySource:
@@ -54,45 +54,59 @@ class ReplaySource:
 
     async def run(self) -> None:
         for path in self._paths:
-            obstacles = [obstacle for pair in read_letters(path) if (obstacle := self._obstacle(*pair))]
-            self._obstacles.update(obstacles)
-            if not obstacles:
+            try:
                 await self._replay(path)
+            except FileNotFoundError:
+                continue  # dropped meanwhile
+            except (RunError, OSError) as error:
+                self._obstacles[str(error)] += 1
         self._done = True
         await asyncio.Future()
 
-    def _obstacle(self, letter: Letter, body: IO[bytes]) -> str | None:
+    def _open(self, letter: Letter, body: IO[bytes]) -> _Opened:
         stream = letter.origin.stream
-        if stream not in self._outlets or letter.sink not in self._outlets[stream].lanes:
-            return f"stream {stream} has no sink {letter.sink} in this configuration"
-        if letter.length > self._max_bytes[stream]:
-            return f"over max_record_bytes of stream {stream}"
+        if stream not in self._outlets:
+            raise _Obstacle(f"this configuration has no stream {stream}")
         if letter.reason.startswith(NOT_A_RECORD):
-            return "their bytes are not a record; drop them once you have looked"
+            raise _Obstacle("their bytes are not a record; drop them once you have looked")
+        if letter.length > self._max_bytes[stream]:
+            raise _Obstacle(f"over max_record_bytes of stream {stream}")
+        data = body.read(letter.length)
         try:
-            _opened(letter, body.read(letter.length))
+            return (
+                (letter, *read_frame(data)) if letter.reason.startswith(WHOLE_FRAME) else (letter, data, {})
+            )
         except ThriftError as error:
-            return f"a Thrift frame is damaged: {error}"
-        return None
+            raise _Obstacle(f"a Thrift frame is damaged: {error}") from None
 
     async def _replay(self, path: str) -> None:
-        letters = [(letter, body.read(letter.length)) for letter, body in read_letters(path)]
+        letters, kept = [], set()
+        for number, (letter, body) in enumerate(read_letters(path)):
+            try:
+                letters.append(self._open(letter, body))
+            except _Obstacle as obstacle:
+                self._obstacles[str(obstacle)] += 1
+                kept.add(number)
+        if not letters:
+            return
         outlet, count = self._outlets[letters[0][0].origin.stream], 0
-        removal = self._latest = _Removal(path, len(letters), len(outlet.lanes))
-        for (origin, lane), members in groupby(letters, lambda pair: (pair[0].origin, pair[0].sink)):
+        removal = self._latest = _Removal(partial(self._remove, path, kept), len(letters), len(outlet.lanes))
+        for _, members in groupby(letters, lambda opened: (opened[0].origin, opened[0].sink)):
             group = list(members)
             count += len(group)
             while not all(gauge.hungry for gauge in outlet.lanes.values()):
                 await self._bell.wait()
-            opened = [_opened(letter, body) for letter, body in group]
-            offsets, records = [letter.offset for letter, _ in group], [record for record, _ in opened]
-            batch = Batch(
-                origin, 0, sum(map(len, records)), records, offsets.copy, time.time(), replay_for=lane
-            )
-            names = {name for _, values in opened for name in values}
-            batch.columns = {name: [values.get(name) for _, values in opened] for name in names}
+            batch = _batch(group, outlet.lanes)
             outlet.deliver(batch, Position(count, count), dict.fromkeys(outlet.lanes, removal))
         self.replayed += count
+
+    def _remove(self, path: str, kept: set[int]) -> None:
+        try:
+            keep_only(path, kept)
+        except FileNotFoundError:
+            pass  # dropped meanwhile
+        except OSError as error:
+            self._obstacles[f"they arrived, but {path} cannot be changed: {describe(error)}"] += 1
 
     def wake(self) -> None:
         self._bell.ring()
@@ -110,3 +124,14 @@ class ReplaySource:
 
     def problems(self) -> Collection[str]:
         return [f"dead letters were kept: {reason}" for reason in self._obstacles]
+
+
+def _batch(group: list[_Opened], lanes: Collection[str]) -> Batch:
+    """Letters for a lane that has gone go by the present routing."""
+    first = group[0][0]
+    offsets, records = [letter.offset for letter, _, _ in group], [record for _, record, _ in group]
+    batch = Batch(first.origin, 0, sum(map(len, records)), records, offsets.copy, time.time())
+    batch.replay_for = first.sink if first.sink in lanes else None
+    names = {name for _, _, values in group for name in values}
+    batch.columns = {name: [values.get(name) for _, _, values in group] for name in names}
+    return batch

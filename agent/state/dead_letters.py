@@ -1,12 +1,13 @@
 """Records that could not be delivered, kept whole. docs/delivery.md gives the format."""
 
 import errno
+import fcntl
 import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 import msgspec
@@ -18,6 +19,10 @@ FORMAT, FORMAT_VERSION = "tailrace-dead-letters", 1
 DIRECTORY_NAME = "dead-letters"
 SUFFIX = ".letters"
 _BLOCK = 4096
+_COPY_BYTES = 1 << 20
+_FIRST_LINE = json_line({"format": FORMAT, "version": FORMAT_VERSION})
+
+_Headed = Iterable[tuple[bytes, Reject]]
 
 
 class Letter(msgspec.Struct):
@@ -47,33 +52,31 @@ class DeadLetters:
     def write(self, lane: str, rejects: Sequence[tuple[Origin, Reject]]) -> None:
         """Blocks until they are on disk. Raises OSError, having kept none, if there is no room."""
         with self._lock:
-            size = sum(reject.size for _, reject in rejects) + _BLOCK
+            letters = [
+                (
+                    _heading(Letter(time.time(), lane, reject.reason, origin, reject.offset, reject.size)),
+                    reject,
+                )
+                for origin, reject in rejects
+            ]
+            size = sum(len(heading) + reject.size + 1 for heading, reject in letters) + _BLOCK
             if self._directory:
-                self._write_own_file(self._directory, lane, rejects, size)
+                self._write_own_file(self._directory, letters, size)
             else:
-                self._append(lane, rejects, size)
+                self._append(letters, size)
             self._used = (self._used or 0) + size
             self.count += len(rejects)
 
-    def _write_own_file(
-        self, directory: str, lane: str, rejects: Sequence[tuple[Origin, Reject]], size: int
-    ) -> None:
+    def _write_own_file(self, directory: str, letters: _Headed, size: int) -> None:
         os.makedirs(directory, mode=0o700, exist_ok=True)
         if self._used is None or self._used + size > self._max_bytes:
             self._used = _measure(directory)  # some may have been replayed or dropped
         self._check_room(directory, size)
         name = time.strftime("%Y%m%dT%H%M%S", time.gmtime()) + f"-{time.time_ns() % 10**9:09}{SUFFIX}"
-        draft = os.path.join(directory, f".{name}")
-        try:
-            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                _write_letters(file, lane, rejects)
-            os.rename(draft, os.path.join(directory, name))
-            sync_directory(directory)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
+        with _appearing_whole(os.path.join(directory, name)) as file:
+            _write_letters(file, letters)
 
-    def _append(self, lane: str, rejects: Sequence[tuple[Origin, Reject]], size: int) -> None:
+    def _append(self, letters: _Headed, size: int) -> None:
         if not self.location:
             import tempfile
 
@@ -83,7 +86,7 @@ class DeadLetters:
         before = os.path.getsize(self.location)
         try:
             with open(self.location, "ab") as file:
-                _write_letters(file, lane, rejects)
+                _write_letters(file, letters)
         except OSError:
             os.truncate(self.location, before)
             raise
@@ -108,12 +111,29 @@ def _measure(directory: str) -> int:
     return used
 
 
-def _write_letters(file: IO[bytes], lane: str, rejects: Sequence[tuple[Origin, Reject]]) -> None:
+@contextmanager
+def _appearing_whole(path: str) -> Iterator[IO[bytes]]:
+    directory = os.path.dirname(path)
+    draft = os.path.join(directory, f".{os.urandom(8).hex()}{SUFFIX}")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
+        os.rename(draft, path)
+        sync_directory(directory)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def _heading(letter: Letter) -> bytes:
+    return json_line(msgspec.to_builtins(letter))
+
+
+def _write_letters(file: IO[bytes], letters: _Headed) -> None:
     if not file.tell():
-        file.write(json_line({"format": FORMAT, "version": FORMAT_VERSION}))
-    for origin, reject in rejects:
-        letter = Letter(time.time(), lane, reject.reason, origin, reject.offset, reject.size)
-        file.write(json_line(msgspec.to_builtins(letter)))
+        file.write(_FIRST_LINE)
+    for heading, reject in letters:
+        file.write(heading)
         reject.body.seek(0)
         shutil.copyfileobj(reject.body, file)
         file.write(b"\n")
@@ -149,3 +169,37 @@ def read_letters(path: str) -> Iterator[tuple[Letter, IO[bytes]]]:
                 file.seek(following)
         except (ValueError, msgspec.ValidationError) as error:
             raise RunError(f"{path} is damaged at byte {file.tell()}: {error}") from None
+
+
+def keep_only(path: str, numbers: Container[int]) -> None:
+    """Remove a file's other letters. They are numbered from 0."""
+    if not numbers:
+        os.unlink(path)
+        return
+    with _appearing_whole(path) as file:
+        file.write(_FIRST_LINE)
+        for number, (letter, body) in enumerate(read_letters(path)):
+            if number in numbers:
+                file.write(_heading(letter))
+                for copied in range(0, letter.length, _COPY_BYTES):
+                    file.write(body.read(min(_COPY_BYTES, letter.length - copied)))
+                file.write(b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def sole_editor(state_dir: str | None) -> Iterator[None]:
+    """Two replays at once would send letters twice, and remove them by numbers that no longer hold."""
+    if not state_dir or not os.path.isdir(directory := os.path.join(state_dir, DIRECTORY_NAME)):
+        yield
+        return
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RunError(f"another replay of {directory} is running") from None
+        yield
+    finally:
+        os.close(descriptor)

@@ -73,6 +73,8 @@ class Store:
             _create(path, [_row("_Recovery", "", _Recovery(time.time()))])
         self._database = sqlite3.connect(path)
         self._database.execute("PRAGMA cache_size = -512")
+        # A container's open record is saved as it was read, unredacted, and must not linger in free pages.
+        self._database.execute("PRAGMA secure_delete = ON")
 
     @property
     def recovering(self) -> bool:
