@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from agent.bell import Bell
-from agent.config.schema import STANDARD_STREAM, Config, SinkConfig
+from agent.config.schema import STANDARD_STREAM, Config
 from agent.daemon.plan import Plan
-from agent.model import Source, StagingSink
+from agent.model import Sink, Source, StagingSink
 from agent.pipeline.lane import Lane
 from agent.pipeline.outlet import StreamOutlet
+from agent.pipeline.removed import LaneConfig, Removed, RemovedSink
 from agent.sinks import make_sink
 from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.spool import Spool, Spooled
@@ -25,6 +26,7 @@ from agent.state.records import FileRecord
 from agent.state.store import Store
 
 if TYPE_CHECKING:
+    from agent.daemon.taps import Viewer
     from agent.daemon.workers import WorkerPool
     from agent.sources.beanstalk import BeanstalkSource
 
@@ -56,7 +58,7 @@ class Agent:
         self.store = store
         self.dead_letters = DeadLetters(config.state_dir, config.max_dead_letter_bytes)
         self.lanes: dict[str, Lane] = {}
-        self.sink_configs: dict[str, SinkConfig] = {}  # by lane
+        self.sink_configs: dict[str, LaneConfig] = {}  # by lane
         self.outlets: dict[str, StreamOutlet] = {}
         self.sources: list[Source] = []
         self.shared: Shared | None = None
@@ -64,6 +66,7 @@ class Agent:
         self.queues: dict[str, BeanstalkSource] = {}
         self.workers: WorkerPool | None = None
         self.hire: Callable[[Config], WorkerPool] | None = None  # set if workers serve the queues
+        self.viewers: dict[Viewer, str] = {}  # with the stream that each one taps
         self.services: list[Service] = []  # run beside the sources, and are cancelled at the very end
         self.on_tick: list[Callable[[], None]] = []
         self.on_connect: list[Callable[[str], None]] = []  # told a stream's name, once it has its lanes
@@ -85,27 +88,34 @@ class Agent:
         if files:
             files.roster.declare_lanes()
         routings = files.routings.change(stream.routing, stream.lanes) if files else {}
+        marked = {lane for file in files.roster for lane in file.record.marks} if files else set()
         past = {
             key: earlier
             for key, routing in routings.items()
-            if (earlier := self.plan.as_routed_before(name, routing))
+            if (earlier := self.plan.as_routed_before(name, routing, marked))
         }
         sinks = {key: sink for each in (*past.values(), stream) for key, sink in each.sinks.items()}
-        for key in sinks.keys() - self.lanes.keys():
-            self.lanes[key] = Lane(key, make_sink(sinks[key]), self.dead_letters, self, self.store)
-            self.spawn(self.lanes[key])
         self.sink_configs |= sinks
+        for key in sinks.keys() - self.lanes.keys():
+            self.lanes[key] = Lane(key, self.new_sink(key), self.dead_letters, self, self.store)
+            self.spawn(self.lanes[key])
         self.outlets.setdefault(name, StreamOutlet(self.wake)).connect(
             stream.processor,
             {key: earlier.processor for key, earlier in past.items()},
             {key: self.lanes[key] for key in sinks},
             stream.config.rate_limit,
+            stream.keys,
         )
         if files:
             files.roster.declare_lanes(keeping=sinks)
-            files.routings.keep_only(sinks)
+            is_covered = all(key in past and "lanes" in routing for key, routing in routings.items())
+            files.routings.keep_only(sinks, is_covered=is_covered)
         for call in self.on_connect:
             call(name)
+
+    def new_sink(self, lane: str) -> Sink:
+        config = self.sink_configs[lane]
+        return RemovedSink() if isinstance(config, Removed) else make_sink(config)
 
     def file_stream(self, name: str) -> FileStream | None:
         return next((stream for stream in self.file_streams if stream.name == name), None)
@@ -172,6 +182,15 @@ class Agent:
     def wake(self) -> None:
         for source in self.sources:
             source.wake()
+
+    def paused(self) -> set[tuple[str, str]]:
+        """By stream and lane."""
+        return {
+            (name, key)
+            for name, outlet in self.outlets.items()
+            for key, valve in outlet.lanes.items()
+            if valve.paused
+        }
 
     def rewind(self, lane: str) -> None:
         for source in self.sources:

@@ -89,9 +89,12 @@ def launch(
         agent.open_logs(follow=timeout is None, confirmations=confirmations)
         open_deliveries(agent, deliveries or {})
         if workers:
-            from agent.daemon.workers import Orders, WorkerPool
+            from agent.daemon.worker_messages import Orders
+            from agent.daemon.workers import WorkerPool
 
-            agent.hire = lambda config: WorkerPool(workers, Orders(config, timeout, log_level))
+            agent.hire = lambda config: WorkerPool(
+                workers, Orders(config, timeout, log_level), agent.paused, agent.viewers
+            )
         agent.open_queues()
         if timeout is None or any(stream.singer for stream in config.streams.values()):
             from agent.daemon.deciders import Deciders

@@ -12,10 +12,12 @@ from typing import Any
 
 import msgspec
 
+from agent.chunkers.processor import Processor
 from agent.config.values import suggest
 from agent.daemon.agent import Agent
 from agent.daemon.snapshot import describe_file, take_snapshot
-from agent.model import Batch, ConfigError, Position, RunError
+from agent.daemon.taps import Tap, Viewer
+from agent.model import ConfigError, Position, RunError
 from agent.pipeline.outlet import Valve
 from agent.sources.files.tracked import Cursor
 
@@ -23,7 +25,6 @@ log = logging.getLogger("tailrace")
 
 Replies = AsyncGenerator[Any, None]
 
-_TAP_BYTES = 1 << 20  # a watcher further behind than this misses events rather than slow the stream
 _POLL_SECONDS = 0.02
 
 
@@ -81,11 +82,7 @@ class Operations:
         agent = self._agent
         if name is not None and name not in agent.outlets:
             raise ConfigError(f"no stream is named '{name}'; {suggest(name, agent.outlets)}")
-        names = [name] if name else list(agent.outlets)
-        elsewhere = [each for each in names if agent.workers and agent.plan.streams[each].config.beanstalk]
-        if elsewhere == names:
-            raise RunError(f"stream {elsewhere[0]} is served by workers, which this command cannot reach")
-        return [each for each in names if each not in elsewhere]
+        return [name] if name else list(agent.outlets)
 
     def _valves(self, stream: str | None, sink: str | None) -> dict[tuple[str, str], Valve]:
         valves = {
@@ -104,12 +101,20 @@ class Operations:
             )
         return chosen
 
+    async def _tell_workers(self) -> None:
+        if workers := self._agent.workers:
+            workers.tell_wishes()
+            await workers.await_grants()
+
     async def do_pause(self, stream: str | None, sink: str | None, paused: bool) -> Replies:
+        notes = []
         for (name, key), valve in self._valves(stream, sink).items():
             valve.paused = paused
-            note = f"{'paused' if paused else 'resumed'} {name} -> {key}"
-            log.info("%s", note)
-            self._agent.wake()
+            notes.append(f"{'paused' if paused else 'resumed'} {name} -> {key}")
+            log.info("%s", notes[-1])
+        self._agent.wake()
+        await self._tell_workers()
+        for note in notes:
             yield {"note": note}
 
     async def do_rewind(self, path: str | None, stream: str | None, sink: str | None, offset: int) -> Replies:
@@ -137,36 +142,24 @@ class Operations:
 
     async def do_tap(self, stream: str) -> Replies:
         self._streams(stream)
-        waiting: list[bytes] = []
-        shown: dict[str, int] = {}  # a lane that is behind reads the same records again
-        size = missed = 0
-
-        def show(batch: Batch, events: list[bytes]) -> None:
-            nonlocal size, missed
-            if batch.end > shown.get(batch.origin.id, -1):
-                shown[batch.origin.id] = batch.end
-                if size < _TAP_BYTES:
-                    waiting.extend(events)
-                    size += sum(map(len, events))
-                else:
-                    missed += len(events)
-
-        processors = set()
+        agent, viewer = self._agent, Viewer()
+        taps: dict[Processor, Tap] = {}
+        agent.viewers[viewer] = stream
         try:
-            while outlet := self._agent.outlets.get(stream):
-                if outlet.processor not in processors:  # a reload replaces it
-                    processors.add(outlet.processor)
-                    outlet.processor.taps.append(show)
+            await self._tell_workers()
+            while outlet := agent.outlets.get(stream):
+                if outlet.processor not in taps:  # a reload replaces it
+                    taps[outlet.processor] = Tap(outlet.processor, viewer.add)
                     yield {"events": "", "missed": 0}
-                if waiting:
-                    reply = {"events": b"\n".join(waiting).decode(), "missed": missed}
-                    waiting.clear()
-                    size = missed = 0
-                    yield reply
+                if viewer.waiting:
+                    yield viewer.take()
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
-            for processor in processors:
-                processor.taps.remove(show)
+            for tap in taps.values():
+                tap.close()
+            del agent.viewers[viewer]
+            if agent.workers:
+                agent.workers.tell_wishes()
 
     async def do_drain(self, timeout: float) -> Replies:
         """Up to the sizes that the files have now, so that it ends even while they grow."""

@@ -3,7 +3,8 @@
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -28,11 +29,15 @@ from agent.config.schema import (
 from agent.config.sections import Encoding
 from agent.formats.boom.layout import logs_directory
 from agent.model import ConfigError
+from agent.pipeline.keys import KeyScreen
+from agent.pipeline.removed import LaneConfig, Removed
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
 
 if TYPE_CHECKING:
     from agent.sources.omniture.local import Feeds
+
+Route = Mapping[str, LaneConfig]  # by lane
 
 
 class ConfigSource(Struct):
@@ -44,7 +49,9 @@ class StreamPlan(Struct):
     config: StreamConfig
     rules: Rules
     processor: Processor
-    sinks: dict[str, SinkConfig]  # by lane
+    keys: KeyScreen
+    routes: Routing
+    sinks: dict[str, LaneConfig]  # by lane
 
     @property
     def lanes(self) -> list[str]:
@@ -64,7 +71,13 @@ class StreamPlan(Struct):
         """What decides which lane gets a record, as plain data."""
         chunkers = self.config.chunkers
         routes = any(chunker.sinks is not None for chunker in chunkers.values())
-        data = {"sinks": self.config.sinks, "chunkers": chunkers if routes else None}
+        data = {
+            "sinks": self.config.sinks,
+            "chunkers": chunkers if routes else None,
+            # A lane's key cannot be worked out once its sink has gone.
+            "lanes": self.routes.default,
+            "chunker_lanes": self.routes.by_chunker,
+        }
         routing: dict[str, Any] = msgspec.to_builtins(data, enc_hook=str)
         return routing
 
@@ -76,30 +89,45 @@ class Plan:
             if report:
                 report_sink(config, report, key)
         self.streams = {name: self._stream(name, stream) for name, stream in config.streams.items()}
-        self.lanes = {lane: sink for stream in self.streams.values() for lane, sink in stream.sinks.items()}
-
-    def as_routed_before(self, name: str, routing: dict[str, Any]) -> StreamPlan | None:
-        """The stream as it is now, but with an earlier `routing`, less the sinks that have gone since."""
-        stream = self.config.streams[name]
-
-        def still_there(routes: dict[str, Any] | None) -> Any:
-            return routes and {
-                sink: overrides for sink, overrides in routes.items() if sink in self.config.sinks
-            }
-
-        chunkers = {key: replace(chunker, sinks=None) for key, chunker in stream.chunkers.items()}
-        if routing["chunkers"] is not None:
-            chunkers = msgspec.convert(routing["chunkers"], dict[str, ChunkerConfig])
-        chunkers = {
-            key: replace(chunker, sinks=still_there(chunker.sinks)) for key, chunker in chunkers.items()
+        self.lanes: dict[str, SinkConfig] = {
+            lane: sink
+            for stream in self.streams.values()
+            for lane, sink in stream.sinks.items()
+            if not isinstance(sink, Removed)
         }
+
+    def as_routed_before(
+        self, name: str, routing: dict[str, Any], marked: Container[str]
+    ) -> StreamPlan | None:
+        """The stream as it is now, but with an earlier `routing`. None if the two do not go together.
+
+        `marked` are the lanes that still have watermarks.
+        """
+        stream = self.config.streams[name]
         try:
-            earlier = replace(
-                stream, sinks=still_there(routing["sinks"]), chunkers=chunkers, chunker_order="config"
-            )
-            return self._stream(name, earlier)
-        except (ValueError, ConfigError):  # none of its sinks is left as it was
+            chunkers = {key: replace(chunker, sinks=None) for key, chunker in stream.chunkers.items()}
+            if routing["chunkers"] is not None:
+                chunkers = msgspec.convert(routing["chunkers"], dict[str, ChunkerConfig])
+            by_chunker = {
+                key: self._what_is_left(chunker.sinks, routing.get("chunker_lanes", {}).get(key, ()), marked)
+                for key, chunker in chunkers.items()
+                if chunker.sinks is not None
+            }
+            default = self._what_is_left(routing["sinks"], routing.get("lanes", ()), marked)
+            earlier = replace(stream, sinks=routing["sinks"], chunkers=chunkers, chunker_order="config")
+            return self._compile(name, earlier, default, by_chunker)
+        except (ValueError, ConfigError):
             return None
+
+    def _what_is_left(
+        self, route: Mapping[str, Mapping[str, Any]], lanes: Sequence[str], marked: Container[str]
+    ) -> Route:
+        """Of an earlier route. If no sink is, one of its lanes stays, so that each record is kept once."""
+        left: dict[str, LaneConfig] = {}
+        for sink, overrides in route.items():
+            with suppress(ConfigError):  # it has gone, or is now of a type that lacks these overrides
+                left |= resolve_lanes(self.config, {sink: overrides}, Where())
+        return left or {lane: Removed() for lane in [lane for lane in lanes if lane in marked][:1]}
 
     def _stream(self, name: str, stream: StreamConfig) -> StreamPlan:
         where = Where().at("streams").at(name)
@@ -109,6 +137,12 @@ class Plan:
             for key, chunker in stream.chunkers.items()
             if chunker.sinks is not None
         }
+        return self._compile(name, stream, default, by_chunker)
+
+    def _compile(
+        self, name: str, stream: StreamConfig, default: Route, by_chunker: Mapping[str, Route]
+    ) -> StreamPlan:
+        where = Where().at("streams").at(name)
         sinks = {lane: sink for route in (default, *by_chunker.values()) for lane, sink in route.items()}
         is_plain = (
             stream.framing in ("text", "thrift")
@@ -135,7 +169,7 @@ class Plan:
         feeds = _feeds(stream) if stream.format == "omniture" else None
         rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day, feeds=feeds)
         processor = Processor(name, stream, routing, feeds.schema_of if feeds else None)
-        return StreamPlan(stream, rules, processor, sinks)
+        return StreamPlan(stream, rules, processor, KeyScreen(stream, f"streams.{name}"), routing, sinks)
 
     def queues_only(self) -> Config:
         """What workers are given."""
@@ -144,7 +178,7 @@ class Plan:
             streams={name: stream for name, stream in self.config.streams.items() if stream.beanstalk},
         )
 
-    def queue_sinks(self) -> dict[str, tuple[StreamConfig, dict[str, SinkConfig]]]:
+    def queue_sinks(self) -> dict[str, tuple[StreamConfig, dict[str, LaneConfig]]]:
         return {
             name: (self.streams[name].config, self.streams[name].sinks) for name in self.queues_only().streams
         }
@@ -174,7 +208,7 @@ def _feeds(stream: StreamConfig) -> "Feeds":
     return Feeds(stream, load_schema(stream.schema) if stream.schema else None)
 
 
-def _shape(sink: SinkConfig, default: Encoding) -> Shape:
+def _shape(sink: LaneConfig, default: Encoding) -> Shape:
     return Shape(
         sink.encoding_for(default), sink.wanted_fields(), isinstance(sink, FileConfig) and sink.sort_keys
     )

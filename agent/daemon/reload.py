@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from agent.config.load import conf_d_files
-from agent.config.schema import STANDARD_STREAM, Config, SinkConfig
+from agent.config.schema import STANDARD_STREAM, Config
 from agent.config.sections import Section
 from agent.daemon.agent import Agent
 from agent.daemon.logs import start_logging
@@ -132,7 +132,7 @@ class Reloader:
             make_sink(sink)  # one that cannot be made must refuse the configuration before any of it applies
         return plan
 
-    def _is_renewed(self, sink: SinkConfig) -> bool:
+    def _is_renewed(self, sink: Section) -> bool:
         return any(self._in_force.get(path) != self._loaded.get(path) for path in _credential_files(sink))
 
     async def _apply(self, plan: Plan) -> str:
@@ -216,7 +216,7 @@ class Reloader:
         await agent.close_lanes(stale, time.monotonic() + _HANDOVER_SECONDS)
         for key in stale if not agent.stopping or agent.is_draining else ():
             if key in used:
-                agent.lanes[key].reopen(make_sink(agent.sink_configs[key]))
+                agent.lanes[key].reopen(agent.new_sink(key))
                 agent.spawn(agent.lanes[key])
             else:
                 agent.remove_lane(key)

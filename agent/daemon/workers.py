@@ -3,18 +3,28 @@
 import asyncio
 import json
 import logging
-import pickle
 import socket
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 import msgspec
 
-from agent.config.schema import Config
+from agent.daemon.taps import Viewer
+from agent.daemon.worker_messages import (
+    LONGEST_REPORT,
+    Ended,
+    Granted,
+    Measured,
+    Orders,
+    Report,
+    Tapped,
+    Wishes,
+    packed,
+)
+from agent.model import RunError
 from agent.pipeline.retry import Backoff
-from agent.telemetry.snapshot import Snapshot
 from agent.telemetry.workers import worker_totals
 
 log = logging.getLogger("tailrace")
@@ -22,27 +32,8 @@ log = logging.getLogger("tailrace")
 _HEALTHY_SECONDS = 30.0  # a worker that lived this long is restarted at once
 _ATTEMPTS_IN_ONE_PASS = 3
 _EXIT_SECONDS = 3.0  # for a worker to let go of its connections, once its lanes have closed
-_LONGEST_REPORT = 16 << 20
-
-
-class Orders(msgspec.Struct):
-    """All that a worker is told. It does not read the configuration, which may have changed since."""
-
-    config: Config
-    timeout: float | None
-    log_level: int
-
-
-class Ended(msgspec.Struct, tag=True):
-    problems: list[str]
-
-
-class Measured(msgspec.Struct, tag=True):
-    snapshot: Snapshot
-
-
-# What a worker sends to its parent, one JSON line each. `WorkerPool._receive` takes them in.
-Report = Ended | Measured
+_GRANT_SECONDS = 8.0  # less than the asker waits
+_POLL_SECONDS = 0.01
 
 
 class WorkerPool:
@@ -51,11 +42,20 @@ class WorkerPool:
     Each worker has a socket to its parent, and stops when that closes, for whatever reason.
     """
 
-    def __init__(self, count: int, orders: Orders) -> None:
+    def __init__(
+        self,
+        count: int,
+        orders: Orders,
+        paused: Callable[[], set[tuple[str, str]]],
+        viewers: Mapping[Viewer, str],
+    ) -> None:
+        """`viewers` gives the stream that each one taps."""
+        self._paused = paused
+        self._viewers = viewers
         self._count = count
         self._orders = orders
         self._tasks: list[asyncio.Task[None]] = []
-        self._channels: set[asyncio.StreamWriter] = set()
+        self._channels: dict[asyncio.StreamWriter, int] = {}  # with how many wishes await an answer
         self._problems: dict[str, None] = {}
         self._stopping = asyncio.Event()
 
@@ -96,7 +96,7 @@ class WorkerPool:
     async def _run_worker(self, number: int) -> int:
         ours, theirs = socket.socketpair()
         with theirs:
-            reports, channel = await asyncio.open_unix_connection(sock=ours, limit=_LONGEST_REPORT)
+            reports, channel = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_REPORT)
             # -P keeps the working directory off the import path. In a session of its own, a worker
             # hears of Ctrl-C from its parent alone.
             command = sys.executable, "-P", "-m", "agent.daemon.worker", str(theirs.fileno())
@@ -112,17 +112,17 @@ class WorkerPool:
                 raise
         try:
             log.info("worker %d is process %d", number, process.pid)
-            channel.write(pickle.dumps(self._orders))
-            self._channels.add(channel)
+            channel.write(packed(self._orders) + packed(self._wishes()))
+            self._channels[channel] = 1
             if self._stopping.is_set():
                 _dismiss(channel)
             with suppress(ConnectionError):
                 while (line := await reports.readline()).endswith(b"\n"):
-                    self._receive(process.pid, msgspec.convert(json.loads(line), Report))
+                    self._receive(process.pid, channel, msgspec.convert(json.loads(line), Report))
             return await process.wait()
         finally:
             worker_totals.retire(process.pid)
-            self._channels.discard(channel)
+            self._channels.pop(channel, None)
             channel.close()
             if process.returncode is None:
                 log.error("worker %d did not stop in time, and is killed", number)
@@ -130,12 +130,35 @@ class WorkerPool:
                     process.kill()
                 await process.wait()
 
-    def _receive(self, process: int, report: Report) -> None:
+    def _receive(self, process: int, channel: asyncio.StreamWriter, report: Report) -> None:
         match report:
             case Measured(snapshot):
                 worker_totals.latest[process] = snapshot
             case Ended(problems):
                 self._problems |= dict.fromkeys(problems)
+            case Granted():
+                self._channels[channel] -= 1
+            case Tapped(stream, events, missed):
+                for viewer, tapped in self._viewers.items():
+                    if tapped == stream:
+                        viewer.add([event.encode() for event in events], missed)
+
+    def _wishes(self) -> Wishes:
+        return Wishes(self._paused(), set(self._viewers.values()))
+
+    def tell_wishes(self) -> None:
+        for channel in () if self._stopping.is_set() else self._channels:
+            if not channel.is_closing():
+                channel.write(packed(self._wishes()))
+                self._channels[channel] += 1
+
+    async def await_grants(self) -> None:
+        """A worker that starts later is told with its orders."""
+        deadline = time.monotonic() + _GRANT_SECONDS
+        while any(self._channels.values()):
+            if time.monotonic() > deadline:
+                raise RunError(f"a worker has not answered in {_GRANT_SECONDS:g}s")
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def close(self, deadline: float) -> None:
         if self._tasks:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from agent.chunkers.processor import Processor
 from agent.model import Batch, Parcel, Position, Receipt, Reject
+from agent.pipeline.keys import KeyScreen
 from agent.pipeline.lane import Lane
 
 log = logging.getLogger("tailrace")
@@ -63,6 +64,7 @@ class StreamOutlet:
         self._wake = wake
         self._past: Mapping[str, Processor] = {}
         self._rate: float | None = None
+        self._keys: KeyScreen | None = None
 
     def connect(
         self,
@@ -70,9 +72,10 @@ class StreamOutlet:
         past: Mapping[str, Processor],
         lanes: Mapping[str, Lane],
         rate: float | None,
+        keys: KeyScreen | None = None,
     ) -> None:
         """`past` holds the processors of earlier routings, by id."""
-        self.processor, self._past, self._rate = processor, past, rate
+        self.processor, self._past, self._rate, self._keys = processor, past, rate, keys
         self.lanes = {key: self.lanes.get(key) or Valve(lane) for key, lane in lanes.items()}
 
     @property
@@ -83,6 +86,8 @@ class StreamOutlet:
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         began = time.monotonic()
+        if self._keys:
+            batch = self._keys.apply(batch)
         parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
         for part, processor in parts:
             parcels = _process(processor, part, [key for key in receipts if key in processor.shapes])

@@ -2,6 +2,7 @@ import json
 import signal
 import socket
 
+import pytest
 import yaml
 
 from tests.installation import append, lines_of, numbered
@@ -209,3 +210,36 @@ def test_a_half_line_of_a_file_and_sink_that_are_both_dropped_harms_nothing(site
     append(site.logs / "b.txt", b"later half")  # its timeout comes after the other's
     site.expect([b"later half"])
     daemon.stop()
+
+
+@pytest.mark.parametrize("how", ["reload", "restart", "one by one"])
+def test_what_only_removed_sinks_would_have_had_becomes_dead_letters_once(site, dead_address, how):
+    dead = {"type": "beanstalk", "server": dead_address}
+    chunkers = {
+        "odd": {"regex": "[13579]$", "sinks": {"far": {"tube": "t", "ttr": "1m"}, "further": {}}},
+        "shared": {"regex": "0$", "sinks": ["further", "out"]},
+    }
+    sinks, top = {"out": file_sink(site.out)}, {"watch_config": False}
+    stream = {"paths": str(site.log), "sinks": "out"}
+    site.configure(sinks | {"far": dead, "further": dead}, {"app": stream | {"chunkers": chunkers}}, top)
+    daemon = site.start()
+    lines = numbered(0, 40_010)
+    append(site.log, lines[:40_000])
+    site.expect(lines[:40_000:2])
+    if how == "one by one":
+        site.configure(sinks | {"further": dead}, {"app": stream}, top)
+        reload(site)
+    site.configure(sinks, {"app": stream}, top)
+    if how != "restart":
+        reload(site)
+    else:
+        daemon.stop()
+        daemon = site.start()
+    append(site.log, lines[40_000:])
+    site.tailrace("drain", "-c", site.config)
+    daemon.stop()
+    assert site.shipped() == lines[:40_000:2] + lines[40_000:]
+    assert "LOST" not in daemon.log
+    site.tailrace("dead-letters", "replay", "-c", site.config)
+    site.once()
+    assert (sorted(site.shipped()), site.dead_letters()) == (lines, [])

@@ -64,8 +64,11 @@ class Routings:
         slowest = min(mark.offset for mark in record.marks.values())
         record.routings = [(until, key) for until, key in record.routings if until > slowest]
 
-    def keep_only(self, lanes: Collection[str]) -> None:
-        """Give up on the former lanes whose sinks are no longer configured."""
+    def keep_only(self, lanes: Collection[str], *, is_covered: bool) -> None:
+        """Give up on the former lanes whose sinks are no longer configured.
+
+        `is_covered` says that every record of theirs goes to one of `lanes` too.
+        """
         left: Counter[str] = Counter()
         for file in self._roster:
             for lane in file.record.marks.keys() - lanes:
@@ -73,6 +76,12 @@ class Routings:
                 del file.cursors[lane]
         self._reader.keep_only(lanes)
         for lane, size in (+left).items():
+            if is_covered:
+                log.warning(
+                    "stream %s: sink %s was removed while %s behind; its records are kept elsewhere",
+                    *(self._roster.stream, lane, show_size(size)),
+                )
+                continue
             self._roster.lost_bytes["sink_removed"] += size
             log.error(
                 "stream %s: sink %s was removed while %s behind; what only it would have had is LOST",
