@@ -64,7 +64,7 @@ class Routings:
         slowest = min(mark.offset for mark in record.marks.values())
         record.routings = [(until, key) for until, key in record.routings if until > slowest]
 
-    def keep_only(self, lanes: Collection[str], *, is_covered: bool) -> None:
+    def keep_only(self, lanes: Collection[str], *, is_covered: bool = False) -> None:
         """Give up on the former lanes whose sinks are no longer configured.
 
         `is_covered` says that every record of theirs goes to one of `lanes` too.
