@@ -1,69 +1,45 @@
 """A real beanstalkd, written to and read back through plain greenstalk calls."""
 
-import os
 import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import greenstalk
 
-from tests.servers.programs import is_listening, require, reserve_port
+from tests.servers.process import Server
+from tests.servers.programs import is_listening, require
 from tests.waiting import wait_until
 
 TUBE = "syslog"
 
 
-class Beanstalkd:
+class Beanstalkd(Server):
     """With a directory it keeps a binlog there, and so its jobs across restarts."""
 
     def __init__(self, directory=None, max_job_bytes=65535):
-        self._reservation = reserve_port()
-        self._process = None
-        self.port = self._reservation.getsockname()[1]
+        super().__init__()
+        program = require("beanstalkd", "apt-get install beanstalkd")
+        self.port = self._own_port()
+        self._process = self._own_process("beanstalkd")
+        self.freeze, self.thaw = self._process.freeze, self._process.thaw
         self.address = f"127.0.0.1:{self.port}"
         self.max_job_bytes = max_job_bytes
-        program = require("beanstalkd", "apt-get install beanstalkd")
         self._command = [program, "-l", "127.0.0.1", "-p", str(self.port), "-z", str(max_job_bytes)]
         if directory:
             Path(directory).mkdir(parents=True, exist_ok=True)
             self._command += ["-b", str(directory)]
 
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-        self._reservation.close()
-
     def start(self):
-        self._process = process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
-        wait_until(lambda: process.poll() is not None or is_listening(self.port), what="beanstalkd to listen")
-        assert process.poll() is None, "beanstalkd did not start"
+        self._process.spawn(self._command)
+        self._process.wait_for(lambda: is_listening(self.port))
 
     def stop(self):
         """It has no clean stop. `start` brings it back on the same port."""
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
-    def restart(self):
-        self.stop()
-        self.start()
-
-    def freeze(self):
-        """Go silent: connections are still accepted, and what they carry is acted on after `thaw`."""
-        self._process.send_signal(signal.SIGSTOP)
-        os.waitpid(self._process.pid, os.WUNTRACED)
-
-    def thaw(self):
-        self._process.send_signal(signal.SIGCONT)
+        self._process.kill()
 
     def refuse_jobs(self):
         """Answer every put with DRAINING, until a restart."""
-        self._process.send_signal(signal.SIGUSR1)
+        self._process.signal(signal.SIGUSR1)
         wait_until(lambda: self.stats()["draining"] == "true", what="drain mode")
 
     def client(self, tube=TUBE):

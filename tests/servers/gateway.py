@@ -3,12 +3,12 @@
 import json
 import ssl
 import subprocess
-import threading
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.servers.programs import require, reserve_port
+from tests.servers.process import ThreadedServer
+from tests.servers.programs import require
 
 _BUSY = {"create": {"status": 429, "error": {"type": "es_rejected_execution_exception", "reason": "busy"}}}
 
@@ -36,44 +36,29 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Gateway:
+class Gateway(ThreadedServer):
     def __init__(self, opensearch, certificate=None, client_ca=None):
+        super().__init__()
         self.authorization = None  # the header that a request must have
         self.rejects = lambda document: False  # with a 429 inside a reply of 200
         self.intercept = lambda: None  # may give the status and body for a whole request
         self.requests = []  # the documents of each
         self._upstream = opensearch.port
-        self._reservation = reserve_port()
-        self._address = self._reservation.getsockname()
-        self._server = self._tls = None
+        self._tls = None
         if certificate:
             self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self._tls.load_cert_chain(*certificate)
         if client_ca:
             self._tls.load_verify_locations(client_ca)
             self._tls.verify_mode = ssl.CERT_REQUIRED
-        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self._address[1]}"
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-        self._reservation.close()
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
 
     def start(self):
-        self._server = server = ThreadingHTTPServer(self._address, _Handler)
+        server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
         server.gateway = self
         if self._tls:
             server.socket = self._tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-
-    def stop(self):
-        server, self._server = self._server, None
-        if server:
-            server.shutdown()
-            server.server_close()
+        self._serve(server)
 
     def answer(self, path, headers, body):
         if self.authorization and headers["Authorization"] != self.authorization:

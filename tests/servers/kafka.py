@@ -2,8 +2,6 @@
 
 import ctypes
 import os
-import signal
-import subprocess
 import time
 import uuid
 from ctypes import c_char_p, c_int, c_int16, c_size_t, c_void_p
@@ -16,10 +14,11 @@ import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.servers.programs import is_listening, require, reserve_port
+from tests.servers.process import Server
+from tests.servers.programs import is_listening, require
 from tests.waiting import wait_until
 
-PRODUCE, METADATA, INIT_PRODUCER_ID = 0, 3, 22  # API keys
+PRODUCE, FETCH, LIST_OFFSETS, METADATA, INIT_PRODUCER_ID = 0, 1, 2, 3, 22  # API keys
 NO_LEADER = -1
 TIMEOUT = 20.0
 
@@ -189,6 +188,9 @@ class MockCluster(Kafka):
             "push_request_errors_array", c_int16(api), c_size_t(len(codes)), (c_int * len(codes))(*codes)
         )
 
+    def offer_versions(self, api, oldest, newest):
+        self._check("set_apiversion", c_int16(api), c_int16(oldest), c_int16(newest))
+
     def set_topic_error(self, topic, code):
         """Report the topic in metadata with this error, until it is set to 0."""
         self._call("topic_set_error", topic.encode(), code)
@@ -215,55 +217,24 @@ def _noida_binary():
     return binary
 
 
-class NoidaKafka(Kafka):
+class NoidaKafka(Kafka, Server):
     """One noida-db broker. It keeps everything across restarts, and checks CRCs and sequence numbers."""
 
     def __init__(self, directory):
         self._program = _noida_binary()
         self._directory = Path(directory)
         self._directory.mkdir(parents=True, exist_ok=True)
-        self._reservation = reserve_port()
-        self._process = None
-        self.port = self._reservation.getsockname()[1]
-        super().__init__(f"127.0.0.1:{self.port}")
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-        self._reservation.close()
+        Server.__init__(self)
+        self.port = self._own_port()
+        self._process = self._own_process("noida-db", self._directory / "output.txt")
+        self.freeze, self.thaw = self._process.freeze, self._process.thaw
+        Kafka.__init__(self, f"127.0.0.1:{self.port}")
 
     def start(self):
-        output = self._directory / "output.txt"
         options = ["--only", "kafka", "--host", "127.0.0.1", "--kafka-port", str(self.port)]
-        with output.open("ab") as log:
-            self._process = process = subprocess.Popen(
-                [self._program, "start", *options, "--data-dir", self._directory / "data"],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        wait_until(lambda: process.poll() is not None or is_listening(self.port), what="noida-db to listen")
-        assert process.poll() is None, output.read_text()
+        self._process.spawn([self._program, "start", *options, "--data-dir", self._directory / "data"])
+        self._process.wait_for(lambda: is_listening(self.port))
 
     def stop(self):
         """A clean stop, which saves the data. `start` brings it back on the same port."""
-        self._process.terminate()
-        self._process.wait(TIMEOUT)
-        self._process = None
-
-    def restart(self):
-        self.stop()
-        self.start()
-
-    def freeze(self):
-        """Go silent: connections are still accepted, and what they carry is acted on after `thaw`."""
-        self._process.send_signal(signal.SIGSTOP)
-        os.waitpid(self._process.pid, os.WUNTRACED)
-
-    def thaw(self):
-        self._process.send_signal(signal.SIGCONT)
+        self._process.stop(TIMEOUT)

@@ -1,4 +1,4 @@
-"""A proxy in front of one mock broker, for what that cannot show: TLS and SASL."""
+"""A proxy in front of one mock broker, for what that cannot show: TLS, SASL, quotas and a broker's start."""
 
 import hashlib
 import hmac
@@ -6,10 +6,13 @@ import os
 import socket
 import ssl
 import struct
-import threading
+import time
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+from tests.servers.kafka import METADATA, PRODUCE
+from tests.servers.process import ThreadedServer
 
 SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 17, 18, 36
 USER, PASSWORD, TOKEN = "logs", "pa55-w0rd", "t0ken.of.trust"
@@ -57,6 +60,12 @@ def _framed(data):
     return len(data).to_bytes(4) + data
 
 
+def _know_nothing(request):
+    """Metadata of version 5 with no broker, cluster or controller, and the one topic unknown."""
+    name = request[4:-1]
+    return struct.pack(">iihiih", 0, 0, -1, -1, 1, 3) + name + struct.pack(">?i", False, 0)
+
+
 class _Handler(BaseRequestHandler):
     def handle(self):
         gate, client = self.server.gate, self.request
@@ -69,14 +78,21 @@ class _Handler(BaseRequestHandler):
                 socket.create_connection(gate.upstream) as broker,
                 broker.makefile("rb") as answers,
             ):
-                self._serve(gate.mechanism, client, requests, broker, answers)
+                self._serve(gate, client, requests, broker, answers)
 
-    def _serve(self, mechanism, client, requests, broker, answers):
-        admitted, login = not mechanism, None
+    def _serve(self, gate, client, requests, broker, answers):
+        mechanism = gate.mechanism
+        admitted, login, expires_at = not mechanism, None, float("inf")
         while request := _read_frame(requests):
             api, version, correlation, name_length = struct.unpack_from(">hh4sh", request)
             body = request[10 + max(name_length, 0) :]
-            if api == API_VERSIONS and version > 2:
+            mute_seconds = 0
+            if time.monotonic() > expires_at:
+                gate.cut_off += 1
+                return
+            if api == METADATA and gate.starting:
+                answer = _know_nothing(body)
+            elif api == API_VERSIONS and version > 2:
                 answer = struct.pack(">hihhh", 35, 1, API_VERSIONS, 0, 2)
             elif api == SASL_HANDSHAKE:
                 offered = mechanism.encode()
@@ -85,24 +101,41 @@ class _Handler(BaseRequestHandler):
                 reply = login.send(body[4:]) if login else next(login := _LOGINS[mechanism](body[4:]))
                 admitted = reply is not None and reply[:2] in (b"", b"v=")
                 answer = struct.pack(">hh", 58 if reply is None else 0, -1) + _framed(reply or b"")
+                if version:
+                    answer += struct.pack(">q", round(gate.session_seconds * 1000))
+                if admitted and gate.session_seconds:
+                    expires_at = time.monotonic() + gate.session_seconds
             elif admitted or api == API_VERSIONS:
                 broker.sendall(_framed(request))
                 answer = _read_frame(answers)[4:]
                 if api == API_VERSIONS:
-                    added = struct.pack(">6h", SASL_HANDSHAKE, 0, 1, SASL_AUTHENTICATE, 0, 0)
+                    added = struct.pack(">6h", SASL_HANDSHAKE, 0, 1, SASL_AUTHENTICATE, 0, 1)
                     answer = answer[:2] + (int.from_bytes(answer[2:6]) + 2).to_bytes(4) + added + answer[6:]
+                elif api == PRODUCE and (mute_seconds := gate.throttle_seconds):
+                    answer = answer[:-4] + struct.pack(">i", round(mute_seconds * 1000))
             else:
                 return
             client.sendall(_framed(correlation + answer))
+            time.sleep(mute_seconds)
 
 
-class Gate:
+class _Listener(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+
+class Gate(ThreadedServer):
     """While it is open, the cluster of one broker sends every client through it."""
 
     def __init__(self, cluster, certificate=None, client_ca=None, mechanism=None):
+        super().__init__()
+        self.address = f"127.0.0.1:{self.port}"
         self._cluster = cluster
         self.upstream = "127.0.0.1", int(cluster.address.rpartition(":")[2])
         self.mechanism = mechanism
+        self.session_seconds = 0  # a request later than this after the login ends the connection
+        self.cut_off = 0  # how often that has happened
+        self.throttle_seconds = 0  # for which it reads nothing after each write, and says so
+        self.starting = False
         self.tls = None
         if certificate:
             self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -111,15 +144,9 @@ class Gate:
             self.tls.load_verify_locations(client_ca)
             self.tls.verify_mode = ssl.CERT_REQUIRED
 
-    def __enter__(self):
-        self._server = server = ThreadingTCPServer(("127.0.0.1", 0), _Handler)
-        server.gate, server.daemon_threads = self, True
-        self.address = f"127.0.0.1:{server.server_address[1]}"
-        self._cluster.advertise(1, server.server_address[1])
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._cluster.advertise(1, self.upstream[1])
-        self._server.shutdown()
-        self._server.server_close()
+    def start(self):
+        server = _Listener(("127.0.0.1", self.port), _Handler)
+        server.gate = self
+        self._serve(server)
+        self._cluster.advertise(1, self.port)
+        self._cleanup.callback(self._cluster.advertise, 1, self.upstream[1])

@@ -9,8 +9,8 @@ from contextlib import closing
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
-from tests.servers.programs import require, reserve_port
-from tests.waiting import wait_until
+from tests.servers.process import Server
+from tests.servers.programs import require
 
 PREFIX = Path(os.environ.get("TAILRACE_TEST_KUBERNETES", "/opt/tailrace-kubernetes"))
 _INSTALL = f"micromamba create -y -p {PREFIX} -c conda-forge kubernetes-server kubernetes-client etcd"
@@ -39,56 +39,45 @@ def make_certificate(directory):
     return key, certificate
 
 
-class Kubernetes:
+class Kubernetes(Server):
     def __init__(self, directory):
+        super().__init__()
         self._programs = {name: _program(name) for name in ("etcd", "kube-apiserver", "kubectl")}
         self._directory = directory
         self._key, self.ca_file = make_certificate(directory)
-        self._reservations = [reserve_port() for _ in range(3)]
-        self.port, self._etcd_port, self._peer_port = (held.getsockname()[1] for held in self._reservations)
+        self.port, self._etcd_port, self._peer_port = (self._own_port() for _ in range(3))
         self.url = f"https://127.0.0.1:{self.port}"
         self._admin = secrets.token_hex()
-        self._processes = {}
+        self._processes = {
+            name: self._own_process(name, directory / f"{name}.txt") for name in ("etcd", "kube-apiserver")
+        }
 
-    def __enter__(self):
+    def _start_etcd(self):
         client, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         (self._directory / "tokens.csv").write_text(f"{self._admin},admin,1,system:masters\n")
         (self._directory / "kubeconfig").write_text("{apiVersion: v1, kind: Config}\n")
-        try:
-            self._spawn(
-                "etcd",
-                "--data-dir=etcd",
-                "--unsafe-no-fsync",
-                f"--listen-client-urls={client}",
-                f"--advertise-client-urls={client}",
-                f"--listen-peer-urls={peer}",
-                f"--initial-advertise-peer-urls={peer}",
-                f"--initial-cluster=default={peer}",
-            )
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        for name in list(self._processes):
-            self.kill(name)
-        for holder in self._reservations:
-            holder.close()
+        self._spawn(
+            "etcd",
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        )
 
     def _spawn(self, name, *arguments):
-        with (self._directory / f"{name}.txt").open("ab") as log:
-            self._processes[name] = subprocess.Popen(
-                [self._programs[name], *arguments], cwd=self._directory, env={}, stdout=log, stderr=log
-            )
-        return self._processes[name]
+        self._processes[name].spawn([self._programs[name], *arguments], cwd=self._directory, env={})
 
     def start(self):
         """Does nothing if the server is running."""
-        if "kube-apiserver" in self._processes:
+        process = self._processes["kube-apiserver"]
+        if process.started:
             return
-        process = self._spawn(
+        if not self._processes["etcd"].started:
+            self._start_etcd()
+        self._spawn(
             "kube-apiserver",
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             "--bind-address=127.0.0.1",
@@ -106,13 +95,10 @@ class Kubernetes:
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=ServiceAccount",  # no controller makes the default accounts
         )
-        wait_until(lambda: process.poll() is not None or self._is_ready(), 120, "kube-apiserver", 0.2)
-        assert process.poll() is None, (self._directory / "kube-apiserver.txt").read_text()
+        process.wait_for(self._is_ready, 120, 0.2)
 
     def kill(self, name="kube-apiserver"):
-        process = self._processes.pop(name)
-        process.kill()
-        process.wait()
+        self._processes[name].kill()
 
     def _is_ready(self):
         try:

@@ -3,14 +3,14 @@
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 import uuid
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from tests.servers.programs import require, reserve_port
+from tests.servers.process import Server
+from tests.servers.programs import require
 from tests.waiting import wait_until
 
 PREFIX = Path(os.environ.get("TAILRACE_TEST_OPENSEARCH", "/opt/tailrace-opensearch"))
@@ -19,33 +19,20 @@ _JAVA_OPTIONS = ["-Xms512m", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-Xshare:aut
 _PAGE = 10_000
 
 
-class OpenSearch:
+class OpenSearch(Server):
     """One node that keeps its data and its port across restarts. Take index names from `new_prefix()`."""
 
     def __init__(self):
+        super().__init__()
         self._program = require(str(PREFIX / "libexec/opensearch/bin/opensearch"), _INSTALL)
         self._home = Path(self._program).parents[1]
         # Not under pytest's directories, which the server's user may not enter.
         self._directory = Path(tempfile.mkdtemp(prefix="opensearch-"))
-        self._reservations = [reserve_port(), reserve_port()]
-        self.port, self._transport_port = (holder.getsockname()[1] for holder in self._reservations)
+        self._cleanup.callback(shutil.rmtree, self._directory)
+        self.port, self._transport_port = self._own_port(), self._own_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._process = None
-
-    def __enter__(self):
-        try:
-            self._configure()
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-        for holder in self._reservations:
-            holder.close()
-        shutil.rmtree(self._directory)
+        self._process = self._own_process("OpenSearch", self._directory / "output.txt")
+        self.kill = self._process.kill
 
     def _configure(self):
         (self._home / "plugins").mkdir(exist_ok=True)
@@ -71,9 +58,10 @@ class OpenSearch:
 
     def start(self):
         """Returns when every index can be used. Does nothing if the server is running."""
-        if self._process:
+        if self._process.started:
             return
-        output = self._directory / "output.txt"
+        if not (self._directory / "config").exists():
+            self._configure()
         environment = {
             "PATH": os.environ["PATH"],
             "OPENSEARCH_JAVA_HOME": str(PREFIX / "lib/jvm"),
@@ -83,18 +71,8 @@ class OpenSearch:
         }
         # It refuses to run as root.
         user = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
-        with output.open("ab") as log:
-            self._process = process = subprocess.Popen(
-                [self._program],
-                cwd=self._directory,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                **user,
-            )
-        wait_until(lambda: process.poll() is not None or self._is_ready(), 150, "OpenSearch", 0.2)
-        assert process.poll() is None, output.read_text()
+        self._process.spawn([self._program], cwd=self._directory, env=environment, **user)
+        self._process.wait_for(self._is_ready, 150, 0.2)
 
     def _is_ready(self):
         try:
@@ -103,19 +81,7 @@ class OpenSearch:
             return False
 
     def stop(self):
-        self._process.terminate()
-        self._process.wait(60)
-        self._process = None
-
-    def kill(self):
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
-    def restart(self):
-        self.stop()
-        self.start()
+        self._process.stop(60)
 
     def _exchange(self, method, path, body=None):
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:

@@ -6,7 +6,8 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-from tests.servers.programs import require, reserve_port
+from tests.servers.process import Server
+from tests.servers.programs import require
 from tests.waiting import wait_until
 
 _HOW = "apt-get install prometheus"
@@ -31,11 +32,12 @@ def promtool(*arguments, **options):
     return done.stdout + done.stderr
 
 
-class Prometheus:
+class Prometheus(Server):
     def __init__(self, directory, target):
+        super().__init__()
         program = require("prometheus", _HOW)
-        self._reservation = reserve_port()
-        self.address = f"127.0.0.1:{self._reservation.getsockname()[1]}"
+        self.address = f"127.0.0.1:{self._own_port()}"
+        self._process = self._own_process("Prometheus")
         job = {"job_name": "tailrace", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
         (directory / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [job]}))
         self._command = [
@@ -46,14 +48,8 @@ class Prometheus:
             "--log.level=error",
         ]
 
-    def __enter__(self):
-        self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
-        return self
-
-    def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
-        self._reservation.close()
+    def start(self):
+        self._process.spawn(self._command)
 
     def query(self, expression):
         wait_until(lambda: get(self.address, "/-/ready")[0] == 200, 60, "Prometheus to start", 0.1)
