@@ -1,9 +1,11 @@
-"""Say in plain words which step of reaching a server failed."""
+"""Reaching a server: the TLS files, and plain words for the step that failed."""
 
 import os
 import re
 import socket
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from agent.model import SinkError
 from agent.trouble import describe
@@ -45,17 +47,43 @@ def _innermost(error: BaseException) -> BaseException:
     return found
 
 
-def tls_context(
-    ca_file: str | None, cert_file: str | None, key_file: str | None, password: str | None = None
-) -> ssl.SSLContext:
+class Tls:
+    """A context that follows its files, since certificates are renewed while the agent runs."""
+
+    def __init__(
+        self, ca_file: str | None, cert_file: str | None, key_file: str | None, password: str | None = None
+    ) -> None:
+        self._files = ca_file, cert_file, key_file
+        self._password = password or ""  # without one, OpenSSL would prompt for that of an encrypted key
+        self._versions = self._file_versions()
+        with _blaming(f"ca_file {ca_file}"):
+            self.context = ssl.create_default_context(cafile=ca_file)
+        self._load_identity()
+
+    def refresh(self) -> None:
+        """Take in files that have changed. An authority that was trusted stays so."""
+        if (versions := self._file_versions()) == self._versions:
+            return
+        if ca_file := self._files[0]:
+            with _blaming(f"ca_file {ca_file}"):
+                self.context.load_verify_locations(ca_file)
+        self._load_identity()
+        self._versions = versions
+
+    def _load_identity(self) -> None:
+        _, cert_file, key_file = self._files
+        if cert_file:
+            with _blaming(f"cert_file {cert_file} or its key"):
+                self.context.load_cert_chain(cert_file, key_file, self._password)
+
+    def _file_versions(self) -> list[tuple[int, int]]:
+        found = [os.stat(path) for path in self._files if path and os.path.exists(path)]
+        return [(status.st_ino, status.st_ctime_ns) for status in found]
+
+
+@contextmanager
+def _blaming(subject: str) -> Iterator[None]:
     try:
-        context = ssl.create_default_context(cafile=ca_file)
+        yield
     except OSError as error:
-        raise SinkError(f"ca_file {ca_file}: {describe(error)}") from None
-    if cert_file:
-        try:
-            # Without a password, OpenSSL would prompt for that of an encrypted key.
-            context.load_cert_chain(cert_file, key_file, password or "")
-        except OSError as error:
-            raise SinkError(f"cert_file {cert_file} or its key: {describe(error)}") from None
-    return context
+        raise SinkError(f"{subject}: {describe(error)}") from None

@@ -17,11 +17,11 @@ from elastic_transport import AiohttpHttpNode, ConnectionTimeout, HttpHeaders, N
 from agent import __version__
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.model import SinkError
-from agent.network import describe_network, describe_silence, tls_context
+from agent.network import Tls, describe_network, describe_silence
 from agent.sinks.elasticsearch.replies import describe_refusal
 from agent.trouble import Troubles
 
-_BULK = "/_bulk?filter_path=errors,error,items.*.status,items.*.error"
+_BULK = "/_bulk?filter_path=errors,error,items.*.status,items.*.error&timeout=%dms"
 _REST_SECONDS = 60.0  # for which a server that failed is asked last
 _MAX_CONNECTIONS = 1024  # each lane keeps to its own `requests_in_flight`
 
@@ -43,8 +43,8 @@ class Cluster:
     def __init__(self, config: ElasticsearchConfig) -> None:
         self._key = _connection_key(config)
         self._users = 0
-        tls = _tls_context(config) if any(url.startswith("https:") for url in config.servers) else None
-        self._by_server = {url: _node(url, config, tls) for url in config.servers}
+        self._tls = _tls(config) if any(url.startswith("https:") for url in config.servers) else None
+        self._by_server = {url: _node(url, config, self._tls) for url in config.servers}
         self._nodes = deque(self._by_server.values())
         self._failed_at: dict[str, float] = {}
         self._troubles = Troubles()
@@ -85,11 +85,14 @@ class Cluster:
             for server, cause in causes.items():  # the lane will never hear of these
                 self._troubles.report(server, f"{cause}; using the other servers")
             return answer
+        if self._tls:
+            self._tls.refresh()
         raise SinkError("; ".join(f"{server}: {cause}" for server, cause in sorted(causes.items())))
 
 
 async def _post(node: AiohttpHttpNode, body: bytes, timeout: float) -> Answer:
-    answer = await _request(node, "POST", _BULK, body, timeout)
+    # By default the server waits a minute for a missing shard, and we would hang up before it said so.
+    answer = await _request(node, "POST", _BULK % (timeout * 1000 / 2), body, timeout)
     if answer.status >= 500:
         raise SinkError(describe_refusal(answer.status, answer.body))
     return answer
@@ -119,7 +122,7 @@ def _connection_key(config: ElasticsearchConfig) -> tuple[object, ...]:
     )
 
 
-def _node(url: str, config: ElasticsearchConfig, tls: ssl.SSLContext | None) -> AiohttpHttpNode:
+def _node(url: str, config: ElasticsearchConfig, tls: Tls | None) -> AiohttpHttpNode:
     parts = urlsplit(url)
     headers = HttpHeaders(
         {
@@ -140,7 +143,7 @@ def _node(url: str, config: ElasticsearchConfig, tls: ssl.SSLContext | None) -> 
             parts.path,
             headers=headers,
             connections_per_node=_MAX_CONNECTIONS,
-            ssl_context=tls if parts.scheme == "https" else None,
+            ssl_context=tls.context if tls and parts.scheme == "https" else None,
         )
     )
 
@@ -149,9 +152,9 @@ def _base64(text: str) -> str:
     return b64encode(text.encode()).decode()
 
 
-def _tls_context(config: ElasticsearchConfig) -> ssl.SSLContext:
-    context = tls_context(config.ca_file, config.cert_file, config.key_file)
+def _tls(config: ElasticsearchConfig) -> Tls:
+    tls = Tls(config.ca_file, config.cert_file, config.key_file)
     if not config.verify_certificates:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context
+        tls.context.check_hostname = False
+        tls.context.verify_mode = ssl.CERT_NONE
+    return tls

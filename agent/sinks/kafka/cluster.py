@@ -92,12 +92,16 @@ class Cluster:
             found.update(zip(missing, await asyncio.gather(*map(self._open, missing))))
         return found
 
+    def throttled_for(self, address: Address) -> float:
+        """Seconds for which that broker has asked us to write and read nothing."""
+        return self._connections[address].throttled_for if address in self._connections else 0.0
+
     def close(self) -> None:
         while self._connections:
             self._connections.popitem()[1].close()
 
     def _is_connected(self, address: Address) -> bool:
-        return address in self._connections and self._connections[address].is_open
+        return address in self._connections and self._connections[address].is_usable
 
     async def _open(self, address: Address) -> Connection | SinkError:
         if old := self._connections.get(address):
@@ -120,6 +124,9 @@ class Cluster:
                 if isinstance(connection, SinkError):
                     raise connection
                 response = await connection.request(request)
+                # It would also call every topic missing, and that makes dead letters.
+                if isinstance(request, MetadataRequest) and not response.brokers:
+                    raise SinkError(f"broker {connection.name}: it is still starting")
             except SinkError as error:
                 causes.append(str(error))
             except asyncio.CancelledError:

@@ -7,6 +7,8 @@ of the request.
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Mapping
 from struct import Struct
 from typing import Any
@@ -35,6 +37,8 @@ Address = tuple[str, int]
 _CLIENT_ID = b"tailrace"
 _ALL_REPLICAS = -1
 _FIRST_IDEMPOTENT_VERSION = 3  # from here to 7, aiokafka's newest, the request has one layout
+_FIRST_MUTING_VERSION = 6  # an older broker holds back its answer to throttle, so no wait is left
+_SESSION_SHARE = 0.85  # of a login's lifetime, after which the connection is replaced
 _MAX_IDLE_MS = 240_000  # load balancers forget a quiet connection without telling either end
 
 _HEADER = Struct(f">ihhih{len(_CLIENT_ID)}s")  # size, API key, version, correlation id, client id
@@ -67,8 +71,17 @@ class _Bearer(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class _Link(AIOKafkaConnection):  # type: ignore[misc]
+    renew_at = math.inf
+
     def authenticator_oauth(self) -> Any:
         return self._sasl_oauth_token_provider
+
+    async def send(self, request: Any) -> Any:
+        """aiokafka ignores how long a login lasts, and the broker hangs up on any later request."""
+        response = await super().send(request)
+        if lifetime_ms := getattr(response, "session_lifetime_ms", 0):
+            self.renew_at = time.monotonic() + _SESSION_SHARE * lifetime_ms / 1000
+        return response
 
 
 class Connection:
@@ -77,7 +90,7 @@ class Connection:
     def __init__(self, address: Address, timeout: float, security: Security) -> None:
         """Raises SinkError if the TLS files cannot be used."""
         host, port = self.address = address
-        self._name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._timeout = timeout
         self._timeout_ms = min(max(round(timeout * 1000), 1), 2**31 - 1)
         self._security = security
@@ -93,9 +106,21 @@ class Connection:
         self._transport: asyncio.WriteTransport | None = None
         self._produce: Any = None  # an empty request of the negotiated version
         self._in_flight: tuple[asyncio.Future[Any], asyncio.TimerHandle] | None = None
+        self._throttled_until = 0.0
 
     @property
-    def is_open(self) -> bool:
+    def throttled_for(self) -> float:
+        """Seconds for which the broker, to hold us to a quota, will read nothing from this connection."""
+        return max(0.0, self._throttled_until - time.monotonic())
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether a request now would be answered in time."""
+        in_session = time.monotonic() < self._link.renew_at
+        return self._is_open and in_session and self.throttled_for < self._timeout / 2
+
+    @property
+    def _is_open(self) -> bool:
         return self._transport is not None and not self._transport.is_closing() and self._link.connected()
 
     async def open(self) -> None:
@@ -107,19 +132,21 @@ class Connection:
             raise self._fail(error) from error
         except _LOGIN_FAILURES:
             self.close()
-            raise SinkError(f"broker {self._name}: it gave a wrong answer while connecting") from None
+            raise SinkError(f"broker {self.name}: it gave a wrong answer while connecting") from None
         if self._produce.API_VERSION < _FIRST_IDEMPOTENT_VERSION:
             raise self._fail(KafkaError("idempotent writes need Kafka 0.11 or later"))
 
     async def request(self, request: Any) -> Any:
         try:
-            return await self._link.send(request)
+            response = await self._link.send(request)
         except _FAILURES as error:
             raise self._fail(error) from error
+        self._note_throttle(response)
+        return response
 
     def start_produce(self, topics: Mapping[str, Mapping[int, list[bytes]]]) -> None:
         """Write a batch for each partition. Follow this with `finish_produce` or `close`."""
-        if self._transport is None or not self.is_open:
+        if self._transport is None or not self._is_open:
             raise self._fail(KafkaConnectionError())
         buffers = [b"", _OPTIONS.pack(-1, _ALL_REPLICAS, self._timeout_ms, len(topics))]
         for topic, batches in topics.items():
@@ -148,6 +175,7 @@ class Connection:
             raise self._fail(error) from error
         timer.cancel()
         self._in_flight = None
+        self._note_throttle(response)
         return {
             (topic, partition): (code, offset)
             for topic, results in response.topics
@@ -167,9 +195,13 @@ class Connection:
             self._transport = None
         self._link.close()
 
+    def _note_throttle(self, response: Any) -> None:
+        if self._produce.API_VERSION >= _FIRST_MUTING_VERSION:
+            self._throttled_until = time.monotonic() + getattr(response, "throttle_time_ms", 0) / 1000
+
     def _fail(self, error: BaseException) -> SinkError:
         self.close()
-        return SinkError(f"broker {self._name}: {self._cause(error)}")
+        return SinkError(f"broker {self.name}: {self._cause(error)}")
 
     def _cause(self, error: BaseException) -> str:
         # Not in the broker's own words, which may quote what it was sent.

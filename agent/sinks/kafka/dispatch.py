@@ -46,6 +46,17 @@ class Dispatch:
         for share in self.waiting.pop(topic):
             self.refused.append(Failure(*share, Verdict.REFUSED, errors.about(topic, reason)))
 
+    def refuse_keyless(self, backlog: Backlog, reason: str) -> bool:
+        """Leave only the records that have a key. Returns whether there were others."""
+        before = len(backlog)
+        for number, indexes in backlog.give_back():
+            keys = self.keys[number]
+            if keyless := [index for index in indexes if not keys or keys[index] is None]:
+                self.refused.append(Failure(number, keyless, Verdict.REFUSED, reason))
+            if keyed := [index for index in indexes if keys and keys[index] is not None]:
+                self.queue(backlog.slot, (number, keyed))
+        return len(backlog) < before
+
     def trouble(self) -> str:
         held = (backlog.trouble for backlog in self.backlogs.values() if backlog)
         return next(held, "") or next(iter(self.troubles.values()), "")
@@ -73,6 +84,7 @@ class Dispatcher:
 
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
+        self.expects_keys = bool(config.key_field)  # so that a record without one is the odd one
         self._zone = own_zone(config)
         facts = Facts(config)
         self._namer = TopicNamer(config, facts)
@@ -85,6 +97,7 @@ class Dispatcher:
     def begin(self, parcels: Sequence[Parcel]) -> Dispatch:
         maker = self._maker
         keys = list(map(maker.keys, parcels))
+        self.expects_keys = self.expects_keys or any(keys)
         bodies = list(map(maker.bodies, parcels, keys)) if maker.adds_headers or any(keys) else None
         dispatch = Dispatch(parcels, keys, bodies)
         for number, parcel in enumerate(parcels):

@@ -10,6 +10,9 @@ SEQUENCE_BROKEN = frozenset({45, 47, 59, 90})
 NO_SUCH_TOPIC = frozenset({3, 17})
 OFFSET_OUT_OF_RANGE = 1
 NOT_AUTHORIZED = 29
+INVALID_RECORD = 87
+
+THROTTLED = "the broker is holding this client to a quota"
 
 _MEANINGS = {
     3: "it does not exist",
@@ -17,6 +20,8 @@ _MEANINGS = {
     10: "the batch is larger than the broker's message.max.bytes or the topic's max.message.bytes",
     18: "the batch is larger than the topic's segment.bytes",
     29: "this client is not authorized to use it",
+    31: "this client is not authorized; before Kafka 2.8 it needs IdempotentWrite on the cluster",
+    32: "this host's clock is too far from the broker's",
     76: "the broker does not accept this compression",
     87: "the broker finds the records invalid; a compacted topic takes none without a key",
 }

@@ -142,6 +142,7 @@ class Reader:
             raise MissingTopic(f"it has no partition {partition}")
         if (leader := layout.leaders.get(partition)) is None:
             raise SinkError(f"partition {partition} has no leader")
+        await asyncio.sleep(self._cluster.throttled_for(leader))
         connection = (await self._cluster.connect([leader]))[leader]
         if isinstance(connection, SinkError):
             raise connection
@@ -149,7 +150,8 @@ class Reader:
         for _, results in response.topics:
             for result in results:
                 return result
-        raise SinkError(f"the broker said nothing of partition {partition}")
+        silence = f"the broker said nothing of partition {partition}"
+        raise SinkError(errors.THROTTLED if connection.throttled_for else silence)
 
     async def _persist(self, topic: str, step: Callable[[], Awaitable[_Answer]]) -> _Answer:
         trouble = f"the brokers took more than {self._patience:g}s"

@@ -17,6 +17,7 @@ class _Partition(Struct):
     producer: tuple[int, int]
     sequence: int = 0
     unconfirmed: list[bytes] | None = None  # stamped with `sequence`; the broker may or may not have them
+    is_repeat: bool = False  # they were sent more than once
 
 
 class Sequences:
@@ -42,6 +43,7 @@ class Sequences:
             if self._newest is None:
                 return None
             state = self._partitions[partition] = _Partition(self._newest)
+        state.is_repeat = state.unconfirmed is not None
         state.unconfirmed = values
         return Stamp(*state.producer, state.sequence)
 
@@ -49,6 +51,14 @@ class Sequences:
         state = self._partitions[partition]
         state.sequence += len(state.unconfirmed or ())
         state.unconfirmed = None
+
+    def withdraw(self, partition: Hashable) -> None:
+        """The broker has refused the batch for good. It remembers each producer id for a day, so save one."""
+        state = self._partitions[partition]
+        if state.is_repeat:
+            self.restart(partition)
+        else:
+            state.unconfirmed = None
 
     def restart(self, partition: Hashable) -> None:
         """Give the partition's next batch a producer id that the partition has not seen."""

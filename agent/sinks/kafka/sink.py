@@ -70,18 +70,18 @@ class KafkaSink(Sink):
     async def _persist(self, dispatch: Dispatch) -> str:
         """Work off the send. Returns why some records are left, if any are."""
         pauses = iter(() if self._failing else _PAUSES_BEFORE_REPORTING)
-        report_at = time.monotonic() + self._config.request_timeout / 2
+        began, timeout = time.monotonic(), self._config.request_timeout
         while True:
             try:
                 layouts = await self._look_up(dispatch.topics())
                 self._dispatcher.place(dispatch, layouts)
                 backlogs = dispatch.backlogs.values()
                 while ready := [backlog for backlog in backlogs if backlog and not backlog.trouble]:
-                    await self._exchange(await self._cut(ready, layouts), dispatch.parcels)
+                    await self._exchange(await self._cut(ready, layouts, began + timeout), dispatch)
                 trouble = dispatch.trouble()
             except SinkError as error:
                 trouble = str(error)
-            if not trouble or time.monotonic() > report_at or (pause := next(pauses, None)) is None:
+            if not trouble or time.monotonic() > began + timeout / 2 or (pause := next(pauses, None)) is None:
                 return trouble
             dispatch.forget_troubles()
             await asyncio.sleep(pause)
@@ -95,7 +95,7 @@ class KafkaSink(Sink):
         return layouts
 
     async def _cut(
-        self, backlogs: list[Backlog], layouts: dict[str, Layout | TopicError]
+        self, backlogs: list[Backlog], layouts: dict[str, Layout | TopicError], start_by: float
     ) -> dict[Address, list[_Batch]]:
         """The next batch of each backlog, by leader.
 
@@ -112,6 +112,10 @@ class KafkaSink(Sink):
                 backlog.trouble = f"partition {partition} has no leader"
                 self._cluster.suspect(None)
                 continue
+            throttle = self._cluster.throttled_for(layout.leaders[partition])
+            if throttle and time.monotonic() + throttle > start_by:
+                backlog.trouble = errors.THROTTLED
+                continue
             values = backlog.next_batch(self._config.max_batch_bytes, self._sequences.unconfirmed(slot))
             if values:
                 while (stamp := self._sequences.stamp(slot, values)) is None:
@@ -119,8 +123,10 @@ class KafkaSink(Sink):
                 batches.setdefault(layout.leaders[partition], []).append(_Batch(backlog, values, stamp))
         return batches
 
-    async def _exchange(self, batches: dict[Address, list[_Batch]], parcels: Sequence[Parcel]) -> None:
+    async def _exchange(self, batches: dict[Address, list[_Batch]], dispatch: Dispatch) -> None:
         """Write to every leader, then collect every answer."""
+        if throttle := max(map(self._cluster.throttled_for, batches), default=0):
+            await asyncio.sleep(throttle)
         connections = await self._cluster.connect(batches)
         now = time.time_ns() // 1_000_000
         waiting: list[Connection] = []
@@ -143,8 +149,8 @@ class KafkaSink(Sink):
                     for batch in batches[address]:
                         code, offset = results.get(batch.backlog.slot, (-1, -1))
                         if self.on_placed and code in errors.STORED:
-                            self.on_placed(_placement(batch, -1 if code else offset, parcels, now))
-                        self._settle(address, batch, code)
+                            self.on_placed(_placement(batch, -1 if code else offset, dispatch.parcels, now))
+                        self._settle(dispatch, address, batch, code)
                 waiting.pop()
         finally:
             for connection in waiting:
@@ -161,16 +167,20 @@ class KafkaSink(Sink):
             topics.setdefault(topic, {})[partition] = framed
         return topics
 
-    def _settle(self, leader: Address, batch: _Batch, code: int) -> None:
+    def _settle(self, dispatch: Dispatch, leader: Address, batch: _Batch, code: int) -> None:
         backlog, values = batch.backlog, batch.values
         if code in errors.STORED:
             self._sequences.confirm(backlog.slot)
             backlog.accept(len(values))
-        elif code in errors.TOO_LARGE:
-            self._sequences.restart(backlog.slot)
-            reason = errors.about(backlog.slot[0], errors.explain(code))
+            return
+        reason = errors.about(backlog.slot[0], errors.explain(code))
+        may_lack_keys = code == errors.INVALID_RECORD and self._dispatcher.expects_keys
+        if code in errors.TOO_LARGE:
+            self._sequences.withdraw(backlog.slot)
             backlog.fail(len(values), Verdict.TOO_LARGE, reason)
             backlog.fail(len(backlog), Verdict.RETRY, reason)  # they must not overtake it
+        elif may_lack_keys and dispatch.refuse_keyless(backlog, reason):
+            self._sequences.withdraw(backlog.slot)
         else:
             if code in errors.SEQUENCE_BROKEN:
                 self._sequences.restart(backlog.slot)

@@ -3,6 +3,15 @@ import pytest
 from agent.config.kafka import KafkaConfig
 from agent.model import SinkError
 from agent.sinks.kafka.sink import KafkaSink
+from tests.servers.kafka import MockCluster
+
+
+@pytest.fixture
+def broker():
+    """A cluster of one, with the topic `t`, to put a Gate in front of."""
+    with MockCluster(1) as cluster:
+        cluster.create_topic("t")
+        yield cluster
 
 
 @pytest.fixture

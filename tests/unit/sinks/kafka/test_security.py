@@ -1,4 +1,6 @@
+import shutil
 import subprocess
+import time
 
 import pytest
 from confluent_kafka import Producer
@@ -6,18 +8,11 @@ from confluent_kafka import Producer
 from agent.config.kafka import KafkaConfig, SaslConfig, TlsConfig
 from agent.sinks.kafka.reading import Reader
 from tests.servers.gateway import make_certificate
-from tests.servers.kafka import MockCluster
 from tests.servers.kafka_gate import PASSWORD, TOKEN, USER, Gate
 from tests.unit.sinks.parcels import lines, parcel
+from tests.waiting import wait_until
 
 MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"]
-
-
-@pytest.fixture
-def broker():
-    with MockCluster(1) as cluster:
-        cluster.create_topic("t")
-        yield cluster
 
 
 @pytest.fixture
@@ -90,6 +85,29 @@ def test_a_login_that_librdkafka_also_passes(mechanism, broker, server, make_sin
                 return [record.value async for records in reader.read_topic("t") for record in records]
 
         assert run(read()) == [b"theirs", b"ours"]
+
+
+def test_a_login_is_renewed_before_its_session_ends(broker, make_sink, attempt):
+    with Gate(broker, mechanism="SCRAM-SHA-256") as gate:
+        gate.session_seconds = 1
+        sink = make_sink(gate.address, "t", sasl=login("scram-sha-256"))
+        assert not attempt(sink, parcel([b"a"]))
+        ended = time.monotonic() + gate.session_seconds
+        wait_until(lambda: time.monotonic() > ended)
+        assert not attempt(sink, parcel([b"b"]))
+    assert (gate.cut_off, broker.values("t")) == (0, [b"a", b"b"])
+
+
+def test_a_renewed_certificate_is_used(broker, server, tmp_path, make_sink, attempt):
+    own, renewed = make_certificate(tmp_path, "own"), make_certificate(tmp_path, "renewed")
+    with Gate(broker, server, renewed[0]) as gate:
+        sink = make_sink(
+            gate.address, "t", tls=TlsConfig(ca_file=server[0], cert_file=own[0], key_file=own[1])
+        )
+        assert "cert_file" in attempt(sink, parcel([b"a"]))
+        for source, target in zip(renewed, own):
+            shutil.copy(source, target)
+        assert not attempt(sink, parcel([b"a"]))
 
 
 def test_a_renewed_token_file_is_used(broker, tmp_path, make_sink, attempt):

@@ -24,6 +24,14 @@ def test_a_stamp_is_repeated_only_for_the_same_values(sequences):
     assert sequences.stamp(0, [b"b"]) == (8, 0, 0)
 
 
+def test_a_refused_batch_frees_its_stamp_unless_an_earlier_try_may_have_arrived(sequences):
+    sequences.stamp(0, [b"a"])
+    sequences.withdraw(0)
+    assert sequences.stamp(0, [b"b"]) == sequences.stamp(0, [b"b"]) == (7, 0, 0)
+    sequences.withdraw(0)
+    assert sequences.stamp(0, [b"c"]) is None
+
+
 def test_a_restart_leaves_other_partitions_their_stamps(sequences):
     sequences.stamp(0, [b"a"])
     unconfirmed = sequences.stamp(1, [b"b"])

@@ -130,7 +130,7 @@ def test_a_broken_sequence_is_given_up_for_a_new_producer_id(code, mock_cluster,
     mock_cluster.inject_errors(code)
     mock_cluster.inject_errors(*[KafkaError.CLUSTER_AUTHORIZATION_FAILED] * 4, api=INIT_PRODUCER_ID)
     assert attempt(sink, parcel([b"b"]))
-    assert "cannot get a producer id: CLUSTER_AUTHORIZATION_FAILED" in attempt(sink, parcel([b"b"]))
+    assert "cannot get a producer id: this client is not authorized" in attempt(sink, parcel([b"b"]))
     deliver(sink, [b"b"])
     assert mock_cluster.values(topic) == [b"a", b"b"]
 
