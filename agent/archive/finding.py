@@ -15,6 +15,7 @@ _COMPONENT = re.compile(rf"{_HOUR}/([^/]+)$")
 _IN_A_STAGE = re.compile(rf"{_HOUR}/[^/]+/(?:incoming|data|archive|working)/")
 # LogDriver keeps the input of a failed merge, and the output of a running one, beside the real files.
 _NOT_SEARCHED = re.compile(rf"{_HOUR}/[^/]+/(?:failed|working/[^/]+/(?!incoming$)[^/]+)$")
+_FILED_UNDER = re.compile(r".*/(\d{4})(\d\d)(\d\d)/(\d\d)/[^/]+/(?:incoming|data|archive|working)/")
 _HOUR_MS = 3_600_000
 
 
@@ -80,12 +81,20 @@ class Finder:
             return any(fnmatchcase(component[1], pattern) for pattern in self._components)
         if not (dated := self._dated.search(directory)):
             return True
-        year, month, day, hour = map(int, dated.groups("0"))
-        try:
-            start = int(datetime(year, month, day, hour, tzinfo=UTC).timestamp()) * 1000
-        except ValueError:
-            return True
-        return self._period.overlaps(start, start + _HOUR_MS * (1 if dated[4] else 24))
+        start = _start_of(*dated.groups("0"))
+        return start is None or self._period.overlaps(start, start + _HOUR_MS * (1 if dated[4] else 24))
+
+
+def hour_of(path: str) -> int | None:
+    """The start of the hour under which the layout has a file, in epoch milliseconds."""
+    return _start_of(*filed.groups()) if (filed := _FILED_UNDER.match(path)) else None
+
+
+def _start_of(year: str, month: str, day: str, hour: str) -> int | None:
+    try:
+        return int(datetime(int(year), int(month), int(day), int(hour), tzinfo=UTC).timestamp()) * 1000
+    except ValueError:
+        return None
 
 
 def _is_temporary(entry: Entry) -> bool:

@@ -23,7 +23,7 @@ def feed_columns(
     url: str | Entry, *, schema: str | Schema | None = None, charset: str = CHARSET, lookups: bool = False
 ) -> dict[str, ColumnType]:
     """The columns that `read_feed` gives, in order. With no header and no schema, only `message`."""
-    return (_schema_of(_delivery(url), schema, charset, lookups) or _NO_HEADER).columns
+    return (_schema_of(delivery_at(url), schema, charset, lookups) or _NO_HEADER).columns
 
 
 def read_feed(
@@ -40,7 +40,7 @@ def read_feed(
 
     A wanted column that the feed lacks is all None. If none is wanted the first is given, to count by.
     """
-    delivery = _delivery(url)
+    delivery = delivery_at(url)
     found = _schema_of(delivery, schema, charset, lookups)
     known = (found or _NO_HEADER).columns
     names = dict.fromkeys(known if wanted is None else wanted or list(known)[:1])
@@ -62,7 +62,7 @@ def read_feed(
 
 def listed_files(url: str | Entry) -> list[str]:
     """The names of the files beside a manifest that reading it covers. Empty for any other feed."""
-    return [file.name for file in _delivery(url).listed]
+    return [file.name for file in delivery_at(url).listed]
 
 
 def load_schema(url: str) -> Schema:
@@ -95,7 +95,7 @@ def _entry(url: str) -> Entry:
     return entries[0]
 
 
-def _delivery(url: str | Entry) -> Delivery:
+def delivery_at(url: str | Entry) -> Delivery:
     entry = _entry(url) if isinstance(url, str) else url
 
     def open_file(name: str) -> IO[bytes]:

@@ -27,6 +27,10 @@ class Piece(Struct, frozen=True):
     start: int = 0
     stop: int | None = None
 
+    @property
+    def size(self) -> int:
+        return max(self.stop or self.file.size, 0) - self.start
+
     def covers(self, offset: int) -> bool:
         return self.stop is None or offset < self.stop
 
@@ -34,17 +38,19 @@ class Piece(Struct, frozen=True):
 class _Window:
     """The part of a file that is in memory, and a place in it."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, size: int) -> None:
         self._file = file
+        # Room for a large read costs more than all the rest of a small file.
+        self._read_bytes = min(_READ_BYTES, size + _HEADER_READ_BYTES) if size > 0 else _READ_BYTES
         self.data, self.at, self._start = b"", 0, 0
 
     @property
     def offset(self) -> int:
         return self._start + self.at
 
-    def extend(self, size: int = _READ_BYTES) -> bool:
+    def extend(self, size: int = 0) -> bool:
         rest = self.data[self.at :]
-        more = self._file.read(max(size, len(rest)))
+        more = self._file.read(max(size or self._read_bytes, len(rest)))
         self.data, self.at, self._start = rest + more, 0, self.offset
         return bool(more)
 
@@ -68,7 +74,7 @@ def scan(piece: Piece, query: Query) -> Iterator[Columns | str]:
     """
     try:
         with remote_errors(piece.file.url), piece.file.open() as file:
-            for found in _scan(_Window(file), piece, query):
+            for found in _scan(_Window(file, piece.file.size), piece, query):
                 yield f"{piece.file.label}: {found}" if isinstance(found, str) else found
     except OSError as error:
         yield f"{piece.file.label}: {error.strerror or error}"

@@ -1,11 +1,9 @@
 """Spread scans over processes, and gather what they find."""
 
-import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -35,12 +33,11 @@ class Findings(Struct):
         self.problems += other.problems
 
 
-def search(files: Sequence[Entry], query: Query, render: Render | None, scratch: str, jobs: int) -> Findings:
-    """Leaves the rendered lines as sorted runs in `scratch`. Without `render` they are only counted."""
-    total = Findings()
-    for found in spread(partial(search_pieces, query=query, render=render, scratch=scratch), files, jobs):
-        total.add(found)
-    return total
+def search(
+    shares: list[list[Piece]], query: Query, render: Render | None, scratch: str, jobs: int
+) -> Generator[Findings, None, None]:
+    """Leaves each share's lines as sorted runs in `scratch`. Without `render` they are only counted."""
+    return spread(partial(search_pieces, query=query, render=render, scratch=scratch), shares, jobs)
 
 
 def search_pieces(pieces: Iterable[Piece], query: Query, render: Render | None, scratch: str) -> Findings:
@@ -52,21 +49,26 @@ def search_pieces(pieces: Iterable[Piece], query: Query, render: Render | None, 
                 continue
             findings.count += len(found)
             if render:
-                texts = render(found)
                 key = found.timestamps, found.create_times, found.block_numbers, found.line_numbers
-                writer.add(zip(*key, texts), texts)
+                writer.add((*key, render(found)))
     findings.runs = writer.flush()
     return findings
 
 
-def spread(work: Callable[[list[Piece]], T], files: Sequence[Entry], jobs: int) -> Iterator[T]:
-    """Calls `work` on shares of about equal size, in up to `jobs` processes."""
-    shares = list(shares_of(files))
+def spread(
+    work: Callable[[list[Piece]], T], shares: list[list[Piece]], jobs: int
+) -> Generator[T, None, None]:
+    """Calls `work` on each share, in up to `jobs` processes. The results come in order."""
     if jobs == 1 or len(shares) < 2:
         yield from map(work, shares)
         return
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
     # The connections and threads of a remote file system do not survive a fork.
-    context = multiprocessing.get_context("spawn" if any(file.url for file in files) else "fork")
+    context = multiprocessing.get_context(
+        "spawn" if any(piece.file.url for share in shares for piece in share) else "fork"
+    )
     pool = ProcessPoolExecutor(min(jobs, len(shares)), context, _start_worker)
     try:
         yield from pool.map(work, shares)
@@ -76,19 +78,20 @@ def spread(work: Callable[[list[Piece]], T], files: Sequence[Entry], jobs: int) 
         pool.shutdown(cancel_futures=True)
 
 
-def shares_of(files: Sequence[Entry]) -> Iterator[list[Piece]]:
-    share: list[Piece] = []
-    size = 0
+def shares_of(files: Iterable[Entry], size: int | None = None) -> list[list[Piece]]:
+    """Each has about `size` bytes, or a file that cannot be cut."""
+    size = size or PIECE_BYTES
+    shares: list[list[Piece]] = []
+    room = 0
     for file in files:
-        for start in range(0, max(file.size, 1), PIECE_BYTES):
-            stop = start + PIECE_BYTES
-            share.append(Piece(file, start, stop if stop < file.size else None))
-            size += min(stop, file.size) - start + _OPENING_BYTES
-            if size >= PIECE_BYTES:
-                yield share
-                share, size = [], 0
-    if share:
-        yield share
+        starts = range(0, max(file.size, 1), size) if file.can_be_cut else [0]
+        for start, stop in zip(starts, [*starts[1:], None]):
+            if room <= 0:
+                shares.append([])
+                room = size
+            shares[-1].append(piece := Piece(file, start, stop))
+            room -= piece.size + _OPENING_BYTES
+    return shares
 
 
 def _start_worker() -> None:
@@ -98,6 +101,8 @@ def _start_worker() -> None:
 
 
 def _end_with_parent() -> None:
+    import multiprocessing
+
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ T = TypeVar("T")
 _MASTER = re.compile(
     r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[\d+, *\d+, *\d+\]|yarn|(spark|k8s)://\S+"
 )
+_ADDRESS = re.compile(r"([^@/]+):([0-9]{1,5})")
+_CONNECT_SECONDS = 5
 _WAVE_PIECES_PER_CORE = 32
 
 
@@ -33,6 +36,8 @@ def spread_on_spark(function: Callable[[P], T], pieces: Iterable[P], master: str
     if not _MASTER.fullmatch(master):
         raise ConfigError("--master: write local[*], local[N], spark://HOST:PORT, yarn or k8s://URL")
     _require_spark()
+    if master.startswith("spark://"):
+        _require_master(master.removeprefix("spark://").split(","))
     with _spark_errors(), _context(master) as context:
         for result in _in_waves(context, partial(_attempt, function), iter(pieces)):
             if isinstance(result, Exception):
@@ -47,6 +52,20 @@ def _require_spark() -> None:
     if not shutil.which(os.path.join(home, "bin", "java") if home else "java"):
         where = "in JAVA_HOME" if home else "on PATH"
         raise ConfigError(f"--engine spark needs Java 17 or later, and there is no java {where}")
+
+
+def _require_master(addresses: list[str]) -> None:
+    """Spark would try for a minute, and then not say why it failed. One of several is enough."""
+    causes = []
+    for address in addresses:
+        if not (parts := _ADDRESS.fullmatch(address)) or int(parts[2]) >> 16:
+            raise ConfigError("--master: write spark://HOST:PORT")
+        try:
+            socket.create_connection((parts[1].strip("[]"), int(parts[2])), _CONNECT_SECONDS).close()
+            return
+        except (OSError, UnicodeError) as error:
+            causes.append(f"{address}: {getattr(error, 'strerror', None) or error}")
+    raise RunError(f"cannot reach the Spark master at {'; '.join(causes)}")
 
 
 def _attempt(function: Callable[[P], T], piece: P) -> T | Exception:

@@ -1,26 +1,22 @@
 """Search on Spark. Executors share no directory with the driver, so their runs travel as results."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Generator
 from functools import partial
 
 from agent.archive.scanning import Piece, Query
-from agent.archive.search import Findings, Render, search_pieces, shares_of
+from agent.archive.search import Findings, Render, search_pieces
 from agent.archive.sorting import PackedRun, pack, unpack
 from agent.archive.spark import spread_on_spark
-from agent.archive.storage import Entry
 
 
 def search_on_spark(
-    files: Sequence[Entry], query: Query, render: Render | None, scratch: str, master: str | None
-) -> Findings:
+    shares: list[list[Piece]], query: Query, render: Render | None, scratch: str, master: str | None
+) -> Generator[Findings, None, None]:
     """Does what `search` does."""
-    total = Findings()
-    work = partial(_search_share, query=query, render=render)
-    for found, runs in spread_on_spark(work, shares_of(files), master):
+    for found, runs in spread_on_spark(partial(_search_share, query=query, render=render), shares, master):
         found.runs = [unpack(run, scratch) for run in runs]
-        total.add(found)
-    return total
+        yield found
 
 
 def _search_share(

@@ -93,7 +93,7 @@ class _BoomReader(_Reader):
         files = list(finder.at_paths(_paths(self._options)))
         if finder.problems:
             raise RunError("\n".join(finder.problems))
-        return [InputPartition(share) for share in list(shares_of(files)) or [[]]]
+        return [InputPartition(share) for share in shares_of(files) or [[]]]
 
     def read(self, partition: Any) -> Iterator[Any]:
         is_text = not _flag(self._options, "binary")

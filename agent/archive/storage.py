@@ -3,8 +3,10 @@
 import glob
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, BinaryIO
 
 from msgspec import Struct
@@ -21,6 +23,8 @@ class Entry(Struct, frozen=True):
     is_directory: bool
     size: int
     url: str = ""  # says which file system `path` is in; empty for this machine's
+    can_be_cut: bool = True  # or else one process must read it from its start
+    real_path: str = ""  # without symbolic links, on this machine
 
     @property
     def name(self) -> str:
@@ -33,7 +37,7 @@ class Entry(Struct, frozen=True):
 
     @property
     def identity(self) -> str:
-        return _file_system(self.url).unstrip_protocol(self.path) if self.url else os.path.realpath(self.path)
+        return _file_system(self.url).unstrip_protocol(self.path) if self.url else self.real_path or self.path
 
     def open(self) -> BinaryIO:
         file: BinaryIO = _file_system(self.url).open(self.path, "rb") if self.url else open(self.path, "rb")  # noqa: SIM115
@@ -88,11 +92,19 @@ def _file_system(url: str) -> Any:
 
 
 def _local(paths: list[str]) -> list[Entry]:
-    return [
-        Entry(os.path.abspath(path), os.path.isdir(path), os.path.getsize(path))
-        for path in sorted(paths)
-        if os.path.isfile(path) or os.path.isdir(path)
-    ]
+    entries = []
+    real_directory = cache(os.path.realpath)
+    for path in map(os.path.abspath, sorted(paths)):
+        try:
+            is_link = stat.S_ISLNK((status := os.lstat(path)).st_mode)
+            status = os.stat(path) if is_link else status
+        except (OSError, ValueError):
+            continue
+        if (is_directory := stat.S_ISDIR(status.st_mode)) or stat.S_ISREG(status.st_mode):
+            directory, name = os.path.split(path)
+            real = os.path.realpath(path) if is_link else os.path.join(real_directory(directory), name)
+            entries.append(Entry(path, is_directory, status.st_size, real_path=real))
+    return entries
 
 
 def _remote(details: Any, url: str) -> list[Entry]:

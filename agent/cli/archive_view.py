@@ -1,10 +1,11 @@
 """How `cat` and `grep` show lines, and where they put them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 
 import msgspec
 
@@ -16,6 +17,7 @@ from agent.formats.timestamps.output import TimeFormatter
 from agent.model import ConfigError
 
 PART_BYTES = 256 << 20
+_PAST_ASCII = re.compile(r"[^\0-~]").findall
 _COLOURED = "\x1b[1;31m$0\x1b[0m"
 
 
@@ -32,13 +34,15 @@ def as_json(columns: Columns, *, on_terminal: bool) -> list[bytes]:
     timestamps, messages, *numbers = msgspec.structs.astuple(columns)
     texts = [message.decode("utf-8", "replace") for message in messages]
     encoded = msgspec.json.Encoder().encode_lines(list(map(_JsonLine, timestamps, texts, *numbers)))
-    if on_terminal:  # JSON leaves some control characters as they are
-        return [escaped_json(line).encode() + b"\n" for line in encoded.decode().split("\n")[:-1]]
-    return encoded.splitlines(keepends=True)
+    return (escaped_json(encoded.decode()).encode() if on_terminal else encoded).splitlines(keepends=True)
 
 
-def escaped_json(line: str) -> str:
-    return "".join(each if printable(each) == each else f"\\u{ord(each):04x}" for each in line)
+def escaped_json(lines: str) -> str:
+    """JSON leaves some control characters as they are."""
+    for each in set(_PAST_ASCII(lines)):
+        if printable(each) != each:
+            lines = lines.replace(each, f"\\u{ord(each):04x}")
+    return lines
 
 
 def as_text(
@@ -49,7 +53,7 @@ def as_text(
         messages = [printable(message.decode("utf-8", "backslashreplace")).encode() for message in messages]
     if colour:
         messages = [_highlight(message, colour) for message in messages]
-    return [b"%b %b\n" % line for line in zip(times.format(columns.timestamps), messages)]
+    return list(map(b"".join, zip(times.format(columns.timestamps), repeat(b" "), messages, repeat(b"\n"))))
 
 
 def _highlight(message: bytes, terms: Terms) -> bytes:

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime, tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -19,7 +19,7 @@ from agent.model import ConfigError, RunError
 if TYPE_CHECKING:
     from agent.archive.finding import Period
     from agent.archive.matching import Terms
-    from agent.archive.search import Render
+    from agent.archive.search import Findings, Render
     from agent.archive.storage import Entry
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -54,6 +54,13 @@ engine_options = _options(
 _output_options = _options(
     click.option("--date-format", default="RFC5424", help="RFC5424 (default), RFC822, RFC3164 or a pattern."),
     click.option("--json", "as_json", is_flag=True, help="Print all six fields, as JSON lines."),
+    click.option(
+        "--order",
+        type=click.Choice(["hourly", "strict", "none"]),
+        default="hourly",
+        show_default=True,
+        help="Print each hour's directories once they are sorted, sort all first, or print at once.",
+    ),
     click.option("--out", metavar="DIR", help="Write part files here, and nothing to standard output."),
 )
 
@@ -170,12 +177,12 @@ def _renderer(terms: "Terms | None", options: dict[str, Any]) -> "Render":
 
 def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, Any]) -> int:
     """Returns the number of lines found."""
+    import gc
     import tempfile
 
+    from agent.archive.ordering import Schedule
     from agent.archive.scanning import Query
     from agent.archive.search import search
-    from agent.archive.sorting import merge
-    from agent.archive.spark_search import search_on_spark
     from agent.cli.archive_view import prepare_parts, write_parts
     from agent.daemon.process import keep_large_buffers
 
@@ -187,21 +194,33 @@ def _search(paths: tuple[str, ...], terms: "Terms | None", options: dict[str, An
         prepare_parts(options["out"])
     keep_large_buffers()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the runs are removed
-    with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
-        query = Query(period, terms)
-        if options.get("engine") == "spark":
-            found = search_on_spark(files, query, render, scratch, options["master"])
-        else:
-            found = search(files, query, render, scratch, options["jobs"] or usable_cores())
-        ordered = (b"".join([row[-1] for row in rows]) for rows in merge(found.runs, scratch))
-        texts = ordered if render else [b"%d\n" % found.count]
+    gc.set_threshold(1_000_000)  # lines are many small containers without cycles
+    schedule, engine = (
+        Schedule(files, options["order"]),
+        partial(search, jobs=options["jobs"] or usable_cores()),
+    )
+    if options.get("engine") == "spark":
+        from agent.archive.spark_search import search_on_spark
+
+        engine = partial(search_on_spark, master=options["master"])
+    with (
+        tempfile.TemporaryDirectory(prefix="tailrace-") as scratch,
+        closing(engine(schedule.shares, Query(period, terms), render, scratch)) as findings,
+    ):
+        texts = schedule.texts(findings, scratch) if render else _count(findings, schedule.total)
         if options["out"]:
             write_parts(texts, options["out"])
         else:
             print_chunks(texts)
-    if problems := problems + found.problems:
+    if problems := problems + schedule.total.problems:
         raise RunError("\n".join(problem.replace("\n", r"\n") for problem in problems))
-    return found.count
+    return schedule.total.count
+
+
+def _count(findings: Iterable["Findings"], total: "Findings") -> list[bytes]:
+    for found in findings:
+        total.add(found)
+    return [b"%d\n" % total.count]
 
 
 def usable_cores() -> int:
@@ -210,4 +229,6 @@ def usable_cores() -> int:
 
 def print_chunks(texts: Iterable[bytes]) -> None:
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-        stdout.writelines(texts)
+        for text in texts:
+            stdout.write(text)
+            stdout.flush()  # the next may be long in coming

@@ -16,6 +16,7 @@ from agent.model import ConfigError, RunError
 if TYPE_CHECKING:
     from agent.archive.stats.inputs import Reading
     from agent.archive.stats.job import Group, Job
+    from agent.formats.omniture.schema import Schema
 
 _QUESTION = "where", "by", "stat", "per", "sort", "ascending", "top"
 _FORMATS = "json", "text", "boom", "omniture", "sequencefile"
@@ -40,6 +41,7 @@ _PROGRESS_AFTER_SECONDS = 0.5
 @click.option("-c", "--config", metavar="CONFIG", help="Make fields of text as a stream of CONFIG does.")
 @click.option("--stream", metavar="NAME", help="Which stream, if CONFIG has several.")
 @click.option("--schema", metavar="FILE", help="The schema JSON of an Omniture feed.")
+@click.option("--charset", metavar="NAME", help="The input's encoding, if not UTF-8 (omniture: ISO-8859-1).")
 @click.option("--output", type=click.Choice(["table", "csv", "json", "sequencefile"]), default="table")
 @click.option("-j", "--jobs", type=click.IntRange(1), help="Processes.  [default: one per core]")
 @engine_options
@@ -52,7 +54,7 @@ def stats(inputs: tuple[str, ...], **options: Any) -> None:
     from agent.archive.stats import running
     from agent.archive.stats.discovery import find_inputs
     from agent.archive.stats.plan import plan_for
-    from agent.archive.stats.tally import groups_of, rows_of
+    from agent.archive.stats.results import groups_of, leading_rows, rows_of
     from agent.daemon.process import keep_large_buffers
 
     _check_usage(options)
@@ -79,12 +81,12 @@ def stats(inputs: tuple[str, ...], **options: Any) -> None:
     )
     keep_large_buffers()
     gc.freeze()
-    gc.set_threshold(100_000)  # partitions are many small containers without cycles
+    gc.set_threshold(1_000_000)  # partitions are many small containers without cycles
     with _stdin_as_file(inputs) as locations:
         files = find_inputs(locations, reading)
-        with _progress(sum(file.real_size for file in files)) as advance:
+        with _progress(sum(max(file.size, 0) for file in files)) as advance:
             tally = running.tally_files(job, files, reading, engine, advance)
-        rows, problems = rows_of(job, tally), tally.problems
+        rows, problems = (rows_of if job_file else leading_rows)(job, tally), tally.problems
         groups = groups_of(job, rows)
         if job_file:
             pieces = running.pieces_in_order(files, reading)
@@ -109,6 +111,8 @@ def _check_usage(options: dict[str, Any]) -> None:
         raise click.UsageError("--stream needs -c CONFIG.")
     if options["regex"] and options["config"]:
         raise click.UsageError("Give either --regex or -c CONFIG.")
+    if options["charset"] and options["config"]:
+        raise click.UsageError("With -c CONFIG, the charset is the stream's.")
     is_feed = options["schema"] or options["format"] in ("omniture", "sequencefile")
     if is_feed and (options["regex"] or options["config"]):
         raise click.UsageError("--regex and -c are for text, JSON lines and Boom.")
@@ -129,29 +133,36 @@ def _job(options: dict[str, Any]) -> "Job":
 
 def _reading(options: dict[str, Any]) -> "Reading":
     from agent.archive.stats.inputs import Reading
-
-    format, name = options["format"], options["stream"]
-    if options["schema"]:
-        from agent.archive.omniture import load_schema
-
-        return Reading(format or "omniture", schema=load_schema(options["schema"]))
-    if not (options["config"] or options["regex"] or format == "text"):
-        return Reading(format)
-    from agent.cli.options import load
     from agent.config.flags import config_from_flags
+
+    format, name, charset = options["format"], options["stream"], options["charset"]
+    if charset:
+        [checked] = config_from_flags(["-"], [], [], [], {"charset": charset}, None, None).streams.values()
+        charset = checked.charset
+    if options["schema"]:
+        return Reading(format or "omniture", schema=_schema(options["schema"]), charset=charset)
+    if not (options["config"] or options["regex"] or format == "text"):
+        return Reading(format, charset=charset)
+    from agent.cli.options import load
     from agent.config.values import suggest
 
     if options["config"]:
         streams = load(options["config"]).streams
     else:
-        as_json = {"format": "json" if format == "json" else None}
-        streams = config_from_flags(["-"], [], options["regex"], [], as_json, None, None).streams
+        settings = {"format": "json" if format == "json" else None, "charset": charset}
+        streams = config_from_flags(["-"], [], options["regex"], [], settings, None, None).streams
     name = name or (next(iter(streams)) if len(streams) == 1 else "")
     if name not in streams:
         raise ConfigError(f"--stream: name one of the streams; {suggest(name, streams)}")
-    if (framing := streams[name].framing) not in ("text", "json", "syslog", "boom"):
-        raise ConfigError(f"--stream: stats reads text, json, syslog and boom streams, not {framing}")
-    return Reading(format, streams[name], name)
+    return Reading(format, streams[name], name, _schema(streams[name].schema))
+
+
+def _schema(url: str | None) -> "Schema | None":
+    if not url:
+        return None
+    from agent.archive.omniture import load_schema
+
+    return load_schema(url)
 
 
 @contextmanager
@@ -205,4 +216,4 @@ def _write(job: "Job", groups: list["Group"], output: str) -> None:
         )
     else:
         texts = stats_view.as_csv(job, rows) if output == "csv" else stats_view.as_json(rows)
-    print_chunks(map(str.encode, texts))
+    print_chunks(text.encode(errors="replace") for text in texts)

@@ -7,6 +7,8 @@ bounds their size.
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from agent.formats.varints import read_unsigned, unsigned_varint
+
 Pairs = list[tuple[str, str]]
 
 MAX_FIELDS = 100_000  # in a message that is read
@@ -92,32 +94,18 @@ def _sized_fields(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
-    number = shift = 0
-    for byte in data[at : at + 10]:
-        at += 1
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return number, at
-        shift += 7
-    raise MessageError("a number in it has no end")
-
-
-def _varint(number: int) -> bytes:
-    number &= (1 << 64) - 1
-    encoded = bytearray()
-    while number >= 0x80:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
+    try:
+        return (data[at], at + 1) if data[at] < 0x80 else read_unsigned(data, at)
+    except (IndexError, OverflowError):
+        raise MessageError("a number in it has no end") from None
 
 
 def _number(field: int, number: int) -> bytes:
-    return _varint(field << 3 | _VARINT) + _varint(number)
+    return unsigned_varint(field << 3 | _VARINT) + unsigned_varint(number % (1 << 64))
 
 
 def _sized(field: int, data: bytes) -> bytes:
-    return _varint(field << 3 | _SIZED) + _varint(len(data)) + data
+    return unsigned_varint(field << 3 | _SIZED) + unsigned_varint(len(data)) + data
 
 
 def _text(field: int, text: str) -> bytes:

@@ -125,3 +125,13 @@ def test_a_closed_pipe_ends_quietly_and_leaves_nothing(site):
         cat.stdout.close()
         assert (cat.stderr.read(), cat.wait()) == (b"", 0)
     assert not list(site.logs.iterdir())
+
+
+def test_a_line_that_is_filed_under_a_later_hour(site):
+    write_boom(site.root / "logs/20120808/12/app/data/a.bm", [record(NOON + 9, "second")])
+    write_boom(site.root / "logs/20120808/13/app/data/a.bm", [record(NOON, "first")])
+    done = site.tailrace("cat", site.root, status=1)
+    assert messages(done) == ["second", "first"]
+    assert "use --order strict" in done.stderr
+    assert messages(site.tailrace("cat", site.root, "--order", "strict")) == ["first", "second"]
+    assert sorted(messages(site.tailrace("cat", site.root, "--order", "none"))) == ["first", "second"]

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from datetime import datetime
@@ -73,6 +74,16 @@ def test_a_bad_master_is_refused(archive, options, complaint):
     done = tailrace("grep", "a", archive, *options)
     assert done.returncode == 2
     assert complaint in done.stderr
+
+
+def test_a_master_that_is_down_is_named(archive):
+    require_spark()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        done = tailrace("grep", "a", archive, "--engine", "spark", "--master", f"spark://{address}")
+    assert done.returncode == 1
+    assert f"cannot reach the Spark master at {address}: Connection refused" in done.stderr
 
 
 def test_without_pyspark_the_extra_is_named(monkeypatch):

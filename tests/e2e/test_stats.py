@@ -147,3 +147,58 @@ def test_classes_of_the_user(site):
 def test_a_bad_question(site, flag, message):
     site.log.write_bytes(as_lines(EVENTS))
     assert message in site.tailrace("stats", site.log, flag, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--where=mine:Broken(path)", "mine:Broken failed: KeyError: 'oops'"),
+        ("--by=path:mine:Broken(path)", "mine:Broken failed: KeyError: 'oops'"),
+        ("--stat=mine:Broken(ms)", "mine:Broken failed: TypeError: its result is 'many', not a number"),
+    ],
+)
+def test_a_fault_in_a_users_class_is_one_line(site, flag, message):
+    (site.root / "mine.py").write_text(
+        "from agent.archive.stats.statistics import Sum\n"
+        "class Broken(Sum):\n"
+        "    keys = ['path']\n"
+        "    def test(self, value): raise KeyError('oops')\n"
+        "    ids = test\n"
+        "    def result(self, state): return 'many'\n"
+    )
+    site.log.write_bytes(as_lines(EVENTS))
+    done = site.tailrace("stats", site.log, flag, env=os.environ | {"PYTHONPATH": "."}, status=1)
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("format", "content"),
+    [
+        ("cri", b"2027-01-02T03:04:05Z stdout P user=a\n2027-01-02T03:04:05Z stdout F b\n" * 9000),
+        ("docker", b'{"log":"user=ab\\n","stream":"stdout","time":"2027-01-02T03:04:05Z"}\n' * 9000),
+        ("omniture", b"user=ab\tx\\\ny\n" * 9000),
+    ],
+    ids=["cri", "docker", "omniture"],
+)
+def test_a_stream_of_any_format(site, format, content, pack):
+    site.log.write_bytes(pack(content))
+    stream = {
+        "paths": "x",
+        "format": format,
+        "chunkers": {"u": {"regex": r"user=(?<user>\w+)"}},
+        "sinks": "o",
+    }
+    (config := site.root / "c.yaml").write_text(
+        json.dumps({"sinks": {"o": {"type": "file", "path": "/out"}}, "streams": {"app": stream}})
+    )
+    assert ask(site, site.log, "-c", config, "--by", "user") == [("ab", 9000)]
+
+
+def test_a_charset_is_taken_from_the_flag_or_a_byte_order_mark(site):
+    for charset, flags in {"latin-1": ["--charset", "latin-1"], "utf-16": []}.items():
+        site.log.write_bytes('{"k":"é"}\n{"k":"é"}\n'.encode(charset))
+        assert ask(site, site.log, "--by", "k", *flags) == [("é", 2)]
+    (site.logs / "hit_data.tsv").write_text("é\n")
+    assert ask(site, site.logs / "hit_data.tsv", "--by", "message", "--charset", "utf-8") == [("é", 1)]

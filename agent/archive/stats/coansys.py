@@ -34,10 +34,6 @@ class SequenceFilePiece(Struct, frozen=True):
 
     entry: Entry
 
-    @property
-    def size(self) -> int:
-        return max(self.entry.size, 0)
-
     def batches(self, keys: Sequence[str], problems: Problems) -> Iterator[Records]:
         return (records for _, records in self.with_messages(keys, problems))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from agent.archive.finding import Finder, Period
-from agent.archive.search import PIECE_BYTES
 from agent.archive.stats.inputs import Input, Reading
 from agent.archive.storage import Entry, expand, remote_errors, without_secrets
 from agent.formats.charsets import charset_in_use, marked_charset
@@ -51,11 +50,12 @@ def _examine(file: Entry, reading: Reading) -> Input:
     format = reading.format or next(
         (name for magic, name in _MAGIC.items() if head.startswith(magic)), by_name
     )
-    charset = charset_in_use((stream.charset if stream else None) or "utf-8", marked_charset(head))
+    if stream and stream.framing not in ("text", "json", "syslog", "boom") and not reading.format:
+        format = "omniture" if stream.framing == "omniture" else "framed"
+    charset = charset_in_use((stream.charset if stream else reading.charset) or "utf-8", marked_charset(head))
     has_lines = format in ("json", "text") and charset == "utf-8" and not compression_of(head)
     can_cut = format == "boom" or (has_lines and not (stream and stream.multiline))
-    size = file.size if can_cut else min(file.size, PIECE_BYTES)
-    return Input(file.path, False, size, file.url, format, charset, max(file.size, 0))
+    return Input(file.path, False, file.size, file.url, can_cut, file.real_path, format, charset)
 
 
 def _without_companions(files: list[Input]) -> list[Input]:

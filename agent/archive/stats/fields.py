@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from agent.archive.stats.job import Records
+from agent.archive.stats.job import Problems, Records
 from agent.chunkers.events import is_plain_key
 from agent.config.schema import StreamConfig
+from agent.formats.framing import NOT_A_RECORD
 from agent.model import Batch, ConfigError, Origin
+
+if TYPE_CHECKING:
+    from agent.formats.omniture.schema import Schema
 
 Report = Callable[[int, str], None]  # a row, and what is wrong with it
 
@@ -68,8 +72,11 @@ class StreamFields:
     def __init__(self, name: str, config: StreamConfig, keys: Sequence[str]) -> None:
         from agent.chunkers.processor import Processor, Routing, Shape
 
-        self._name, self._keys = name, keys
-        self._processor = Processor(name, config, Routing({"": Shape("raw", outer_keys(keys))}, [""], {}))
+        self.name, self.config, self._keys = name, config, keys
+        self.schema: Schema | None = None  # of the Omniture feed that is being read
+        routing = Routing({"": Shape("raw", outer_keys(keys))}, [""], {})
+        schema_of = (lambda _: self.schema) if config.framing == "omniture" else None
+        self._processor = Processor(name, config, routing, schema_of)
 
     def columns(
         self,
@@ -80,8 +87,14 @@ class StreamFields:
     ) -> Records:
         """`defaults` has columns that captures may replace."""
         known = {key: column for key, column in (defaults or {}).items() if key != "message"}
-        batch = Batch(Origin(self._name, path, path), 0, 0, records, offsets, time.time(), columns=known)
+        batch = Batch(Origin(self.name, path, path), 0, 0, records, offsets, time.time(), columns=known)
+        return self.of_batch(batch, Problems())
+
+    def of_batch(self, batch: Batch, problems: Problems) -> Records:
         parcel = self._processor.process(batch, [""])[""]
+        for reject in parcel.rejects:
+            reason = reject.reason.removeprefix(NOT_A_RECORD)
+            problems.add(f"{batch.origin.path}: at offset {reject.offset}: {reason}")
         return Records(len(parcel.rows), with_paths(parcel.fields, self._keys))
 
     def faults(self) -> dict[str, int]:

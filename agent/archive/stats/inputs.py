@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from agent.archive import scanning
+from agent.archive.stats import streams
 from agent.archive.stats.fields import StreamFields, json_columns
 from agent.archive.stats.job import Problems, Records
 from agent.archive.stats.lines import JsonLines, blocks_of, frames_of
 from agent.archive.storage import Entry, remote_errors
 from agent.config.schema import StreamConfig
+from agent.formats.charsets import Transcoded
 from agent.formats.framing import Framer
+from agent.formats.lines import Lines
 
 if TYPE_CHECKING:
     from agent.formats.omniture.schema import Schema
@@ -27,14 +30,12 @@ class Reading(Struct, frozen=True):
     stream: StreamConfig | None = None  # makes fields of text and of Boom's messages
     stream_name: str = "stats"
     schema: "Schema | None" = None  # of Omniture feeds
+    charset: str | None = None
 
 
 class Input(Entry, frozen=True):
-    """A file that must be read whole has a `size` of one piece at most, so that it is not cut."""
-
     format: str = ""
     charset: str = "utf-8"
-    real_size: int = 0
 
 
 class FilePieces(Struct, frozen=True):
@@ -42,10 +43,6 @@ class FilePieces(Struct, frozen=True):
 
     pieces: list[scanning.Piece]  # of Inputs
     reading: Reading
-
-    @property
-    def size(self) -> int:
-        return sum((piece.stop or _input(piece).real_size) - piece.start for piece in self.pieces)
 
     def batches(self, keys: Sequence[str], problems: Problems) -> Iterator[Records]:
         reading = self.reading
@@ -55,8 +52,12 @@ class FilePieces(Struct, frozen=True):
             try:
                 if file.format == "boom":
                     yield from _boom(piece, keys, fields, problems)
+                elif file.format == "omniture" and fields:
+                    yield from streams.feed_records(file, reading.schema, fields, problems)
                 elif file.format == "omniture":
-                    yield from _omniture(file, reading.schema, keys, problems)
+                    yield from _omniture(file, reading, keys, problems)
+                elif file.format == "framed" and fields:
+                    yield from streams.framed_records(file, fields, problems)
                 elif file.format == "sequencefile":
                     yield from _sequencefile(file, keys, problems)
                 else:
@@ -76,6 +77,8 @@ class FilePieces(Struct, frozen=True):
             from agent.sources.rules import Rules
 
             framer = Rules(self.reading.stream_name, stream).framer(file.charset)
+        elif file.charset != "utf-8":
+            framer = Transcoded(Lines(), file.charset)
         with remote_errors(file.url), file.open() as opened:
             blocks = blocks_of(opened, piece)
             for start, frames in frames_of(blocks, framer, limit, label, problems):
@@ -133,15 +136,15 @@ def _boom(
             yield Records(len(found), {key: own.get(key) or [None] * len(found) for key in keys})
 
 
-def _omniture(
-    file: Input, schema: "Schema | None", keys: Sequence[str], problems: Problems
-) -> Iterator[Records]:
+def _omniture(file: Input, reading: Reading, keys: Sequence[str], problems: Problems) -> Iterator[Records]:
     from agent.archive.omniture import read_feed
+    from agent.formats.omniture.rows import CHARSET
 
     def report(where: str, cause: str) -> None:
         problems.add(f"{where}: {cause}")
 
-    for columns in read_feed(file, schema=schema, wanted=keys, problems=report):
+    charset = reading.charset or CHARSET
+    for columns in read_feed(file, schema=reading.schema, charset=charset, wanted=keys, problems=report):
         yield Records(len(next(iter(columns.values()))), columns)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 Partition = tuple[tuple[str, str], ...]  # names and ids, in the job's order, less the keys that were missing
+Cell = tuple[str | None, ...]  # the same while tallying: only the ids, with None for a missing key
 Number = int | float
 
 _EXAMPLES = 5
@@ -44,7 +45,9 @@ class Problems(Struct):
     examples: list[str] = []
 
     def add(self, message: str, count: int = 1) -> None:
-        self.merge(Problems(count, [message]))
+        self.count += count
+        if len(self.examples) < _EXAMPLES or message < self.examples[-1]:
+            self.merge(Problems(0, [message]))
 
     def merge(self, other: "Problems") -> None:
         self.count += other.count
@@ -54,15 +57,11 @@ class Problems(Struct):
 class Piece(Protocol):
     """A part of the input that can be read alone, in any process."""
 
-    @property
-    def size(self) -> int:
-        """In bytes, for progress."""
-
     def batches(self, keys: Sequence[str], problems: Problems) -> Iterator[Records]:
         """Each has a column for each of `keys`."""
 
 
-class Row(Struct, frozen=True):
+class Row(Struct, frozen=True, gc=False):
     partition: Partition
     statistics: dict[str, Number | None]  # in the job's order; None where there was no value to compute from
 

@@ -1,17 +1,18 @@
 """From a value to the partitions that its record counts in."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Protocol
+from typing import Any, Protocol
 
-from agent.archive.stats.values import searcher
+from agent.archive.stats.values import Memo, whole_matcher
 from agent.config.units import parse_duration
 from agent.formats.timestamps.moments import find_zone
 
 _EPOCH = re.compile(r"[0-9]{9,13}(?:\.[0-9]+)?")
 _FIRST_MILLISECOND = 1e11  # as seconds, this would be in the year 5138
 _DAY = 86400
+_FRACTION = re.compile(r"\.(?<=:\d\d:\d\d\.)[0-9]+(?=[-+Z\n])")
 
 
 class Partitioner(Protocol):
@@ -26,7 +27,7 @@ class Equals:
 
 class Regex:
     def __init__(self, regex: str, group: str = "1") -> None:
-        self._match, self._group = searcher(regex, whole=True), _whole_number(group)
+        self._match, self._group = whole_matcher(regex), _whole_number(group)
 
     def ids(self, value: str) -> list[str]:
         match = self._match(value)
@@ -84,6 +85,18 @@ class TimeBuckets:
             raise ValueError("is not a time") from None
         start = start.replace(microsecond=0, fold=local.fold if self._seconds <= 3600 else 0)
         return [start.isoformat().replace("+00:00", "Z")]
+
+
+def whole_seconds(column: Sequence[Any]) -> Sequence[Any]:
+    """No partition tells the times of one second apart, and each different time is costly to read."""
+    if int in set(map(type, column)):
+        return [ms - ms % 1000 if type(ms) is int and ms >= _FIRST_MILLISECOND else ms for ms in column]
+    return Memo[str | None](_without_fractions, None).of(column)
+
+
+def _without_fractions(texts: list[str]) -> list[str]:
+    cut = _FRACTION.sub("", "\n".join([*texts, ""])).split("\n")[:-1]
+    return cut if len(cut) == len(texts) else texts
 
 
 def _whole_number(text: str) -> int:

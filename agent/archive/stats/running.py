@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
 from agent.archive import scanning
 from agent.archive.search import PIECE_BYTES, shares_of, spread
 from agent.archive.stats.inputs import FilePieces, Input, Reading
 from agent.archive.stats.job import Job, Piece
 from agent.archive.stats.tally import Tally, merge, tally_piece
 
-_LARGEST_UNIT, _BYTES_PER_UNIT = 4, 64 << 20
+# Each share costs a merge of all its partitions, so a large input is cut more coarsely.
+_SHARES_WANTED, _LARGEST_SHARE = 16, 16 << 20
 
 Work = Callable[[list[scanning.Piece]], tuple[int, Tally]]
-Engine = Callable[[Work, Sequence[Input]], Iterator[tuple[int, Tally]]]
+Engine = Callable[[Work, list[list[scanning.Piece]]], Iterator[tuple[int, Tally]]]
 
 
 def on_cores(jobs: int) -> Engine:
@@ -24,7 +23,7 @@ def on_cores(jobs: int) -> Engine:
 def on_spark(master: str | None) -> Engine:
     from agent.archive.spark import spread_on_spark
 
-    return lambda work, files: spread_on_spark(work, shares_of(files), master)
+    return partial(spread_on_spark, master=master)
 
 
 def tally_files(
@@ -32,10 +31,8 @@ def tally_files(
 ) -> Tally:
     """`advance` is told the bytes of each share that is done."""
     total = Tally()
-    # Each share costs a merge of all its partitions, so a large input is cut in units of several bytes.
-    unit = min(_LARGEST_UNIT, 1 + sum(file.real_size for file in files) // _BYTES_PER_UNIT)
-    scaled = [replace(file, size=file.size // unit) if file.size > PIECE_BYTES else file for file in files]
-    for size, tally in engine(partial(_tally_share, job, reading, unit), scaled):
+    share_bytes = min(_LARGEST_SHARE, max(PIECE_BYTES, sum(file.size for file in files) // _SHARES_WANTED))
+    for size, tally in engine(partial(_tally_share, job, reading), shares_of(files, share_bytes)):
         merge(job, total, tally)
         advance(size)
     return total
@@ -50,9 +47,5 @@ def pieces_in_order(files: Sequence[Input], reading: Reading) -> Iterator[Piece]
         yield SequenceFilePiece(file) if is_entries else FilePieces([scanning.Piece(file)], reading)
 
 
-def _tally_share(job: Job, reading: Reading, unit: int, share: list[scanning.Piece]) -> tuple[int, Tally]:
-    pieces = FilePieces(
-        [scanning.Piece(each.file, each.start * unit, each.stop and each.stop * unit) for each in share],
-        reading,
-    )
-    return pieces.size, tally_piece(job, pieces)
+def _tally_share(job: Job, reading: Reading, share: list[scanning.Piece]) -> tuple[int, Tally]:
+    return sum(piece.size for piece in share), tally_piece(job, FilePieces(share, reading))

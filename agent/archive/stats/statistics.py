@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from decimal import MAX_PREC, Context, Decimal, localcontext
+from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
 from math import ceil
 from typing import Any
 
@@ -60,12 +60,10 @@ class Sum(Statistic):
         return 0, 0
 
     def add(self, state: tuple[Exact, int], values: list[Exact]) -> tuple[Exact, int]:
-        with localcontext(_EXACT):
-            return sum(values, state[0]), state[1] + len(values)
+        return _exact_sum([state[0], *values]), state[1] + len(values)
 
     def merge(self, state: tuple[Exact, int], other: tuple[Exact, int]) -> tuple[Exact, int]:
-        with localcontext(_EXACT):
-            return state[0] + other[0], state[1] + other[1]
+        return _exact_sum([state[0], other[0]]), state[1] + other[1]
 
     def result(self, state: tuple[Exact, int]) -> Number | None:
         return _plain(state[0]) if state[1] else None
@@ -73,7 +71,7 @@ class Sum(Statistic):
 
 class Mean(Sum):
     def result(self, state: tuple[Exact, int]) -> Number | None:
-        return _plain(Fraction(state[0]) / state[1]) if state[1] else None
+        return _quotient(*state) if state[1] else None
 
 
 class Extreme(Statistic):
@@ -131,7 +129,19 @@ class Percentile(Statistic):
         return None
 
 
-def _plain(number: Exact | Fraction) -> Number:
+def _exact_sum(numbers: list[Exact]) -> Exact:
+    if type(numbers[-1]) is int and type(total := sum(numbers)) is int:
+        return total
+    return reduce(_EXACT.add, numbers)
+
+
+def _quotient(total: Exact, count: int) -> Number:
+    above, below = total.as_integer_ratio()
+    below *= count
+    return above / below if above % below else above // below
+
+
+def _plain(number: Exact) -> Number:
     return int(number) if number == int(number) else float(number)
 
 

@@ -1,14 +1,17 @@
-"""Tally one piece, merge tallies, and make the results of them."""
+"""Tally one piece, and merge tallies."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from itertools import islice, product, repeat
+from collections.abc import Callable, Sequence
+from itertools import islice
+from operator import add
 from typing import Any
 
 from msgspec import Struct, field
 
-from agent.archive.stats.job import Group, Job, Partition, Piece, Problems, Records, Row
-from agent.archive.stats.plan import Plan, column_of, plan_for
+from agent.archive.stats.job import Cell, Job, Piece, Problems, Records
+from agent.archive.stats.plan import Plan, column_of, plan_for, values_for
+from agent.archive.stats.statistics import Count, Statistic
+from agent.formats.extraction import pick
 
 _BATCHES_AT_ONCE = 70
 
@@ -16,7 +19,8 @@ _BATCHES_AT_ONCE = 70
 class Tally(Struct):
     read: int = 0
     passed: int = 0  # the filter
-    states: dict[Partition, list[Any]] = {}  # one for each statistic
+    counts: Counter[Cell] = field(default_factory=Counter)  # of every partition
+    states: dict[int, dict[Cell, Any]] = {}  # by the index of each statistic that is not a count
     never_seen: set[str] | None = None  # keys that no record has; None before the first record
     problems: Problems = field(default_factory=Problems)
 
@@ -44,34 +48,16 @@ def merge(job: Job, total: Tally, other: Tally) -> Tally:
             other.never_seen if total.never_seen is None else total.never_seen & other.never_seen
         )
     total.problems.merge(other.problems)
-    for partition, theirs in other.states.items():
-        if (ours := total.states.setdefault(partition, theirs)) is not theirs:
-            ours[:] = [each.merge(one, another) for each, one, another in zip(statistics, ours, theirs)]
+    _merge_cells(total.counts, other.counts, add)
+    for index, states in other.states.items():
+        _merge_cells(total.states.setdefault(index, {}), states, statistics[index].merge)
     return total
 
 
-def rows_of(job: Job, tally: Tally) -> list[Row]:
-    """Every partition, in order of ids. A job without partitioners has its one row even if nothing passed."""
-    named = list(zip([step.name for step in job.statistics], plan_for(job).statistics))
-    empty: dict[Partition, list[Any]] = {} if job.partitions else {(): [each.start() for _, each in named]}
-    return [
-        Row(partition, {name: each.result(state) for (name, each), state in zip(named, states)})
-        for partition, states in sorted((tally.states or empty).items())
-    ]
-
-
-def groups_of(job: Job, rows: Iterable[Row]) -> list[Group]:
-    """Each sorted and cut. Ties go by partition ids, and rows without the statistic come last."""
-
-    def rank(row: Row) -> tuple[bool, float, Partition]:
-        value = row.statistics.get(job.sort_stat) if job.sort_stat else None
-        return value is None, (value or 0) * (-1 if job.descending else 1), row.partition
-
-    groups: dict[Partition, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(pair for pair in row.partition if pair[0] in job.group_keys), []).append(row)
-    order = sorted(groups, key=lambda fixed: (len(fixed), sorted(fixed)))
-    return [Group(fixed, sorted(groups[fixed], key=rank)[: job.limit]) for fixed in order]
+def _merge_cells(ours: dict[Cell, Any], theirs: dict[Cell, Any], join: Callable[[Any, Any], Any]) -> None:
+    joined = {cell: join(ours[cell], theirs[cell]) for cell in ours.keys() & theirs.keys()}
+    dict.update(ours, theirs)
+    dict.update(ours, joined)
 
 
 def _sift(plan: Plan, records: Records, kept: dict[str, list[Any]], tally: Tally) -> int:
@@ -88,29 +74,22 @@ def _sift(plan: Plan, records: Records, kept: dict[str, list[Any]], tally: Tally
 
 
 def _add(plan: Plan, kept: dict[str, list[Any]], passed: int, tally: Tally) -> None:
-    ids = [plan.ids(name, kept[name], tally.problems) for name in plan.partitioners]
-    cells = zip(*ids) if ids else repeat((), passed)
-    if not any(each.key for each in plan.statistics):
-        for cell, count in Counter(cells).items():
-            _add_cell(plan, cell, [[None] * count] * len(plan.statistics), tally)
-        return
-    columns = [plan.inputs(each, kept, passed, tally.problems) for each in plan.statistics]
-    rows_by_cell = defaultdict(list)
-    for row, cell in enumerate(cells):
-        rows_by_cell[cell].append(row)
-    for cell, rows in rows_by_cell.items():
-        values = [
-            [value for row in rows if (value := column[row]) is not None] if each.key else column[: len(rows)]
-            for each, column in zip(plan.statistics, columns)
-        ]
-        _add_cell(plan, cell, values, tally)
+    cells, rows = plan.cells(kept, passed, tally.problems)
+    tally.counts.update(cells)
+    for index, statistic in enumerate(plan.statistics):
+        if isinstance(statistic, Count):
+            continue
+        key = statistic.key
+        values = values_for(statistic, key, kept[key], tally.problems) if key else [None] * passed
+        states = tally.states.setdefault(index, {})
+        for cell, some in _by_cell(statistic, cells, values if rows is None else pick(values, rows)).items():
+            states[cell] = statistic.add(states[cell] if cell in states else statistic.start(), some)
 
 
-def _add_cell(plan: Plan, cell: tuple[tuple[Any, ...], ...], values: list[list[Any]], tally: Tally) -> None:
-    """`cell` has all of its records' ids in each dimension, with None for a missing key."""
-    for ids in product(*cell):
-        partition = tuple([pair for pair in zip(plan.partitioners, ids) if pair[1] is not None])
-        states = tally.states.get(partition) or [each.start() for each in plan.statistics]
-        tally.states[partition] = [
-            each.add(state, some) for each, state, some in zip(plan.statistics, states, values)
-        ]
+def _by_cell(statistic: Statistic, cells: list[Cell], values: Sequence[Any]) -> dict[Cell, list[Any]]:
+    grouped = defaultdict(list)
+    keeps_all = not statistic.key
+    for cell, value in zip(cells, values):
+        if value is not None or keeps_all:
+            grouped[cell].append(value)
+    return grouped

@@ -1,10 +1,10 @@
 """A record's values as text and as numbers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -15,7 +15,8 @@ T = TypeVar("T")
 # The exponent is short so that exact sums stay small.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,100}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:[eE][-+]?[0-9]{1,3})?")
 _LARGEST = Decimal("1e290")  # any sum of such numbers still fits a float
-_REMEMBERED, _SHORT = 1 << 14, 256
+_PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]{1,100}+(?:\.[0-9]{1,400}+)?+,)*+")
+_REMEMBERED_VALUES, _REMEMBERED_CHARACTERS = 1 << 14, 1 << 22
 _NONE = type(None)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -36,33 +37,43 @@ def as_number(text: str) -> int | Decimal:
     return int(number) if number == number.to_integral_value() else number
 
 
+def plain_numbers(texts: list[str]) -> Iterable[int | Decimal] | None:
+    """All at once, if each is no more than a sign, digits and a point."""
+    joined = ",".join([*texts, ""])
+    if joined.count(",") != len(texts) or not _PLAIN_NUMBERS.fullmatch(joined):
+        return None
+    return map(Decimal, texts) if "." in joined else map(int, texts)
+
+
 def canonical(column: Sequence[Any]) -> Sequence[str | int | None]:
     """The column as text, though integers may stay: Python takes 1, 1.0 and True for one key."""
     kinds = set(map(type, column))
     if kinds <= {str, _NONE} or kinds <= {int, _NONE}:
         return column
-    return [None if value is None else as_text(value) for value in column]
+    to_text = str if kinds <= {str, int, Decimal, _NONE} else as_text
+    return [None if value is None else to_text(value) for value in column]
 
 
-class Memo(dict[str | int | None, T]):
-    """What `work` gives for each value of a canonical column. Only so many short ones are remembered."""
+class Memo(Generic[T]):
+    """The answer for each value of a canonical column. `work` is given the new ones, all at once."""
 
-    def __init__(self, work: Callable[[str], T], missing: T) -> None:
-        self._work, self._missing = work, missing
-
-    def __missing__(self, value: str | int | None) -> T:
-        answer = self._missing if value is None else self._work(str(value))
-        if len(self) >= _REMEMBERED:
-            self.clear()
-        if not isinstance(value, str) or len(value) <= _SHORT:
-            self[value] = answer
-        return answer
+    def __init__(self, work: Callable[[list[str]], Iterable[T]], missing: T) -> None:
+        self._work = work
+        self._known: dict[str | int | None, T] = {None: missing}
+        self._characters = 0
 
     def of(self, column: Sequence[Any]) -> list[T]:
-        return list(map(self.__getitem__, column))
+        known = self._known
+        if new := list(set(column).difference(known)):
+            texts = list(map(str, new))
+            known.update(zip(new, self._work(texts)))
+            self._characters += sum(map(len, texts))
+        if len(known) > _REMEMBERED_VALUES or self._characters > _REMEMBERED_CHARACTERS:
+            self._known, self._characters = {None: known[None]}, 0
+        return list(map(known.__getitem__, column))
 
 
-def searcher(regex: str, whole: bool = False) -> Callable[[str], Any]:
+def whole_matcher(regex: str) -> Callable[[str], Any]:
     """PCRE2, since it gives up on a runaway match."""
     import pcre2
 
@@ -70,12 +81,11 @@ def searcher(regex: str, whole: bool = False) -> Callable[[str], Any]:
         compiled = pcre2.compile(regex)
     except (pcre2.LibraryError, UnicodeError) as error:
         raise ValueError(f"bad regex: {error}") from None
-    find = compiled.fullmatch if whole else compiled.search
 
-    def search(text: str) -> Any:
+    def match(text: str) -> Any:
         try:
-            return find(text)
+            return compiled.fullmatch(text)
         except pcre2.LibraryError as error:
             raise RunError(f"the regex {regex!r} gave up on {text[:60]!r}: {error}") from None
 
-    return search
+    return match

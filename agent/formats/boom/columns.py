@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from agent.formats.boom.datums import BoomError, read_count, read_long, read_unsigned
+from agent.formats.boom.datums import BoomError, read_count, read_long
 from agent.formats.boom.resolution import Resolved
 from agent.formats.extraction import pick
 
@@ -96,7 +96,8 @@ def _read_usual(data: bytes, at: int, schema: Resolved, columns: Columns) -> tup
                 size += high * 128 - 128
                 start = at + 2
             else:
-                size, start = read_unsigned(data, at)
+                size, start = read_long(data, at)
+                size = size * 2 if size >= 0 else 1
             if size % 2:
                 raise BoomError("a length is negative")
             at = start + size // 2

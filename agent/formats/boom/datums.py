@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from agent.formats.varints import read_unsigned
+
 Reader = Callable[[bytes, int], tuple[Any, int]]  # gives a value, and where the next one starts
 
 
@@ -11,22 +13,14 @@ class BoomError(ValueError):
     """The bytes are not a sound Boom file."""
 
 
-def read_unsigned(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = data[at]
-        at += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, at
-    raise BoomError("a number is too long")
-
-
 def read_long(data: bytes, at: int) -> tuple[int, int]:
     if (value := data[at]) < 0x80:
         at += 1
     else:
-        value, at = read_unsigned(data, at)
+        try:
+            value, at = read_unsigned(data, at)
+        except OverflowError as error:
+            raise BoomError(str(error)) from None
     return (value >> 1) ^ -(value & 1), at
 
 

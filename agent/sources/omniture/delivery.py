@@ -18,7 +18,7 @@ from agent.sources.omniture.packing import Kind, feed_errors, members, opened, r
 MAX_ROW_BYTES = 1 << 20
 _READ_BYTES = 256 << 10
 _PART = re.compile(r"\d+-(.+?)\.(?:tsv|tsv\.gz|zip)").fullmatch
-_DATA_MEMBER = re.compile(r"(?:\d+-.+|(?!\._).*hit_data)\.tsv").fullmatch
+is_data_file = re.compile(r"(?:\d+-.+|(?!\._).*hit_data)\.tsv").fullmatch
 _LOOKUP_ARCHIVES = "-lookup_data.tar.gz", "-lookup_data.zip"
 
 
@@ -107,7 +107,7 @@ class Delivery:
         count, has_data = 0, False
         with feed_errors(name), self._open(name) as file:
             for member, content in members(file):
-                if member is None or _DATA_MEMBER(member):
+                if member is None or is_data_file(member):
                     has_data = True
                     for span in _spans(f"{name}/{member}" if member else name, content, charset, limit):
                         count += len(span.rows) if span.oversize is None else span.ends_row

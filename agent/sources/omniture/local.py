@@ -10,7 +10,7 @@ from agent.formats.omniture.rows import FeedError
 from agent.formats.omniture.schema import HEADER_FILE, Schema
 from agent.model import Origin
 from agent.sources.files.opening import open_log
-from agent.sources.omniture.delivery import Delivery
+from agent.sources.omniture.delivery import Delivery, is_data_file
 from agent.sources.omniture.packing import kind_of
 
 _SCHEMAS_KEPT = 64
@@ -48,11 +48,14 @@ class Feeds:
                     self._schemas.popitem(last=False)
         return schema
 
-    def admit(self, origin: Origin, head: bytes) -> None:
+    def admit(self, origin: Origin, head: bytes, *, is_tailed: bool = False) -> None:
         """Raise unless the file can be tailed for rows. `head` is its start, if that is being read."""
         name = os.path.basename(origin.path)
         if name == HEADER_FILE:
             raise FeedError("it holds a feed's header, not its rows; name only the data files")
         if name.endswith(_ARCHIVE_ENDINGS) or kind_of(head) != "rows" or compression_of(head):
             raise FeedError("an archive or manifest cannot be tailed; name it to `ship`, without --follow")
-        self.schema_of(origin)
+        if not self.schema_of(origin) and is_tailed and is_data_file(name.removesuffix(".gz")):
+            raise FeedError(
+                f"its rows wait for {HEADER_FILE} to arrive beside it; or give the stream a schema"
+            )

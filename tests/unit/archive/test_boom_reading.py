@@ -7,6 +7,7 @@ import pytest
 
 from agent.archive import search, sieve, sorting
 from agent.archive.matching import Matcher, Terms
+from agent.archive.ordering import Schedule
 from agent.archive.reading import read_boom
 from agent.archive.scanning import Query
 from agent.archive.storage import expand
@@ -75,8 +76,9 @@ def test_any_damage_is_a_boom_error_and_every_cut_is_noticed(tmp_path):
             assert "a.bm: at offset" in str(error)
 
 
-def messages_of(columns):
-    return columns.messages
+def keys_and_messages(columns):
+    keys = columns.timestamps, columns.create_times, columns.block_numbers, columns.line_numbers
+    return [b"%r\n" % (row,) for row in zip(*keys, columns.messages)]
 
 
 @pytest.mark.parametrize("jobs, piece_bytes", [(1, 7), (1, 10**6), (2, 300)])
@@ -88,10 +90,25 @@ def test_unsorted_files_come_out_sorted_however_they_are_cut(tmp_path, monkeypat
     for file in range(4):
         records = [record(pick(9), f"z{n}", "a", created=pick(3), number=pick(3)) for n in range(30)]
         write_boom(tmp_path / "in" / f"{file}.bm", records)
-    found = search.search(expand(f"{tmp_path}/in/*"), Query(), messages_of, str(tmp_path), jobs)
-    rows = [row for rows in sorting.merge(found.runs, str(tmp_path)) for row in rows]
-    assert rows == sorted((line.timestamp, *line[3:], line.message) for line in read_boom(tmp_path / "in"))
-    assert (len(rows), found.problems) == (240, [])
+    schedule = Schedule(expand(f"{tmp_path}/in/*"), "hourly")
+    findings = search.search(schedule.shares, Query(), keys_and_messages, str(tmp_path), jobs)
+    printed = b"".join(schedule.texts(findings, str(tmp_path))).splitlines()
+    rows = sorted((line.timestamp, *line[3:], line.message) for line in read_boom(tmp_path / "in"))
+    assert printed == [repr(row).encode() for row in rows]
+    assert (len(rows), schedule.total.problems) == (240, [])
+
+
+def test_an_hour_is_printed_before_the_next_is_scanned(tmp_path):
+    for hour, seconds in {0: [5, 1], 1: [3601, 7300], 2: [7200], 3: [10800]}.items():
+        write_boom(tmp_path / f"logs/19700101/0{hour}/app/data/a.bm", [record(each, "x") for each in seconds])
+    schedule = Schedule(expand(f"{tmp_path}/**/a.bm")[::-1], "hourly")
+    findings = search.search(schedule.shares, Query(), keys_and_messages, str(tmp_path), 1)
+    printed = [
+        (schedule.total.count, int(line[1:].partition(b",")[0]) // 1000)
+        for text in schedule.texts(findings, str(tmp_path))
+        for line in text.splitlines()
+    ]
+    assert printed == [(2, 1), (2, 5), (5, 3601), (5, 7200), (5, 7300), (6, 10800)]
 
 
 @pytest.mark.parametrize("sparse", [0, 64])

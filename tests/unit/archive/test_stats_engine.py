@@ -13,7 +13,8 @@ from agent.archive.stats.job import Job, Problems, Records, Row, Step
 from agent.archive.stats.lines import JsonLines, blocks_of, frames_of
 from agent.archive.stats.partitioners import PARTITIONERS
 from agent.archive.stats.question import parse_where
-from agent.archive.stats.tally import Tally, groups_of, merge, rows_of, tally_piece
+from agent.archive.stats.results import groups_of, leading_rows, rows_of
+from agent.archive.stats.tally import Tally, merge, tally_piece
 from agent.archive.storage import Entry
 from agent.cli.stats_view import as_table
 
@@ -140,14 +141,53 @@ def test_each_line_is_in_one_piece_wherever_the_cut_falls():
 def test_bars_are_in_proportion_and_only_on_a_terminal():
     job = Job(partitions=(Step("k", "EQUALS"),))
     rows = [Row((("k", "a"),), {"count": 4}), Row((("k", "b"),), {"count": 2})]
-    assert [line.count("█") for line in as_table(job, rows, 80)] == [0, 30, 15]
-    assert list(as_table(job, rows, None)) == ["k  count\n", "a      4\n", "b      2\n"]
+    assert [line.count("█") for line in "".join(as_table(job, rows, 80)).splitlines()] == [0, 30, 15]
+    assert "".join(as_table(job, rows, None)) == "k  count\na      4\nb      2\n"
 
 
 def test_a_large_input_is_cut_coarsely_and_read_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "_BYTES_PER_UNIT", 10 << 20)
+    monkeypatch.setattr(running, "_SHARES_WANTED", 2)
     (tmp_path / "a").write_bytes(b'{"pad":"%s"}\n' % (b"." * 990) * 14_000)
     files, sizes = find_inputs([str(tmp_path)], Reading()), []
     total = running.tally_files(Job(), files, Reading(), running.on_cores(1), sizes.append)
     assert (total.read, total.problems.count) == (14_000, 0)
-    assert sizes == [8 << 20, files[0].real_size - (8 << 20)]
+    assert sizes == [files[0].size // 2] * 2
+
+
+@pytest.mark.parametrize("descending", [True, False])
+@pytest.mark.parametrize("values", [["a", "b", "c"], ["a", 1, "", None]])
+def test_the_leading_rows_are_the_first_of_all_rows(values, descending):
+    random = Random(4)
+    records = [
+        {"z": random.choice(values), "y": random.choice(values), "n": random.choice([1, None])}
+        for _ in range(25)
+    ]
+    partitions, statistics = (
+        (Step("z", "EQUALS"), Step("y", "FIRSTCHARS", ("1",))),
+        (Step("s", "SUM", ("n",)),),
+    )
+    job = Job(partitions=partitions, statistics=statistics, sort_stat="s", descending=descending, limit=7)
+    tally = tally_piece(job, Listed(records))
+    sign = -1 if descending else 1
+    expected = sorted(
+        rows_of(job, tally), key=lambda row: (sign * (row.statistics["s"] or sign * 99), row.partition)
+    )
+    assert groups_of(job, leading_rows(job, tally))[0].rows == expected[:7]
+
+
+def test_times_with_fractions_and_several_ids_beside_another_dimension():
+    job = Job(
+        partitions=(Step("k", "EQUALS"), Step("t", "DATERANGES", WARSAW), Step("u", "TIME", ("1s",))),
+        statistics=(Step("s", "SUM", ("n",)),),
+    )
+    records = [
+        {"k": "a", "t": "2014-04-24T21:59:59.999Z", "u": 1396000000999, "n": 1},
+        {"k": "b", "t": "bad", "u": 1396000000000, "n": 2},
+        {"k": "c", "t": "2013-01-01T00:00:00.5", "u": 1396000001, "n": 4},
+    ]
+    rows = rows_of(job, tally_piece(job, Listed(records)))
+    assert [(*dict(row.partition).values(), row.statistics["s"]) for row in rows] == [
+        ("a", "30 days", "2014-03-28T09:46:40Z", 1),
+        ("a", "all", "2014-03-28T09:46:40Z", 1),
+        ("c", "all", "2014-03-28T09:46:41Z", 4),
+    ]
