@@ -14,13 +14,19 @@ from agent.trouble import describe
 ANSWER_SECONDS = 15.0
 _MAX_OBJECT_BYTES = 64 << 20
 _READ_BYTES = 64 << 10
-_HINTS = {401: "the token was refused", 403: "the service account may not list and watch pods"}
+_HINTS = {
+    401: "the token was refused",
+    403: "the service account may not list and watch pods",
+    429: "the server has too many requests",
+}
+_RETRY_AFTER = re.compile(rb"\r\nretry-after: *(\d{1,9}) *\r\n")
 
 
 class ApiError(Exception):
-    def __init__(self, cause: str, status: int = 0) -> None:
+    def __init__(self, cause: str, status: int = 0, retry_after: int = 0) -> None:
         super().__init__(cause)
         self.status = status
+        self.retry_after = retry_after  # seconds
 
 
 class Api(NamedTuple):
@@ -38,7 +44,10 @@ class Api(NamedTuple):
         return cls(server, config.node or os.environ.get("NODE_NAME"), config.token_file, config.ca_file)
 
     async def pods(self, kind: str, query: Mapping[str, str]) -> AsyncGenerator[bytes, None]:
-        """The lines of the answer, in which pods are cut down to the `kind` that has only metadata."""
+        """The lines of the answer, in which pods are cut down to the `kind` that has only metadata.
+
+        The first is empty, and comes as soon as the server has agreed.
+        """
         if not self.server:
             raise ApiError("this is not a pod: set kubernetes.api_server, or kubernetes.watch: false")
         if not self.node:
@@ -61,7 +70,9 @@ class Api(NamedTuple):
             async with asyncio.timeout(ANSWER_SECONDS):
                 head = (await reader.readuntil(b"\r\n\r\n")).lower()
             if (status := int(head[9:12])) != 200:
-                raise ApiError(f"HTTP {status}: {_HINTS.get(status, 'the request failed')}", status)
+                wait = int(found[1]) if (found := _RETRY_AFTER.search(head)) else 0
+                raise ApiError(f"HTTP {status}: {_HINTS.get(status, 'the request failed')}", status, wait)
+            yield b""
             async for line in _lines(_body(reader, b"\r\ntransfer-encoding: chunked" in head)):
                 yield line
         finally:
@@ -93,14 +104,17 @@ async def _body(reader: asyncio.StreamReader, is_chunked: bool) -> AsyncIterator
 
 
 async def _lines(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    rest = b""
+    rest = bytearray()  # a list is one long line in many small chunks
     async for data in body:
-        *lines, rest = (rest + data).split(b"\n")
+        *ends, beginning = data.split(b"\n")
+        for end in ends:
+            if line := bytes(rest + end):
+                yield line
+            rest.clear()
+        rest += beginning
         _check_size(len(rest))
-        for line in filter(None, lines):
-            yield line
     if rest:
-        yield rest
+        yield bytes(rest)
 
 
 def _check_size(size: int) -> None:

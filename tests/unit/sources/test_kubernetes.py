@@ -230,6 +230,6 @@ def test_the_watch_resumes_from_a_bookmark_and_lists_again_when_expired(monkeypa
     watcher = watch.Watch(Script(), lambda: None)
     with pytest.raises(LookupError):
         asyncio.run(watcher.run())
-    assert asked == [("0", False), ("0", True), ("5", False), ("9", False), (None, False), ("20", False)]
+    assert asked == [("0", False), ("0", True), ("5", False), ("9", False), ("9", False), ("20", False)]
     watcher.pods.prune(float("inf"), lambda directory: False)
     assert list(watcher.pods.by_directory) == ["n_new", "n_new_1"]
