@@ -72,16 +72,17 @@ class InotifyWatcher(Watcher):
         from inotify_simple import INotify
 
         self._inotify = INotify(nonblocking=True)
-        self._directories: dict[int, str] = {}
+        self._directories: dict[int, list[str]] = {}  # by watch: a directory mounted twice has only one
         self._troubles = Troubles()
         self._armed = False
 
     def watch(self, directories: Collection[str]) -> bool:
         # Asked again each time, since a directory of the same name may be a new one.
-        watches, failure = {}, None
+        watches: dict[int, list[str]] = {}
+        failure = None
         for directory in directories:
             try:
-                watches[self._inotify.add_watch(directory, _MASK)] = directory
+                watches.setdefault(self._inotify.add_watch(directory, _MASK), []).append(directory)
             except OSError as error:
                 failure = error if error.errno == errno.ENOSPC or not failure else failure
         self.complete = failure is None
@@ -110,14 +111,15 @@ class InotifyWatcher(Watcher):
         changes = Changes()
         for event in events:
             watch, mask, _, _ = _EVENT.unpack_from(event)
-            directory = self._directories.get(watch)
+            directories = self._directories.get(watch, ())
             if mask & _OVERFLOW:
                 changes.overflowed = True
-            elif directory and mask == _MODIFY:
+            elif mask == _MODIFY:
                 name = os.fsdecode(event[_EVENT.size :].rstrip(b"\0"))
-                changes.written.add(f"{directory.rstrip('/')}/{name}")
-            elif directory:
-                changes.rearranged.add(directory)
+                for directory in directories:
+                    changes.written.add(f"{directory.rstrip('/')}/{name}")
+            else:  # also IN_IGNORED and IN_UNMOUNT, after which the scan watches what is there now
+                changes.rearranged.update(directories)
         return changes
 
     def arm(self, wake: Callable[[], None] | None) -> None:
