@@ -19,7 +19,13 @@ from agent.model import RunError
 async def attach_services(agent: Agent, source: ConfigSource | None) -> Notifier:
     """Binds its sockets before any file is read, so that a busy port stops the start."""
     config, notifier = agent.plan.config, Notifier()
-    agent.on_tick.append(lambda: notifier.tick(agent.stopping))
+
+    def tell_systemd() -> None:
+        if agent.stopping:
+            notifier.stopping(agent.plan.config.shutdown_timeout)
+        notifier.tick()
+
+    agent.on_tick.append(tell_systemd)
     agent.services.append(lambda: send_heartbeats(agent))
     reload = _cannot_reload
     if source:
