@@ -160,7 +160,9 @@ def outcome(agent: Agent) -> list[str]:
     """What kept a single pass from delivering everything."""
     problems = [problem for source in agent.sources for problem in source.problems()]
     if not agent.delivered_all:
-        causes = [line for lane in agent.lanes.values() if not lane.settled for line in lane.troubles.lines()]
+        causes = [
+            line for lane in agent.lanes.values() if not lane.settled for line in lane.health.troubles.lines()
+        ]
         problems.append("; ".join(["some records are left unsent", *causes]))
     return problems + agent.store.troubles.lines()
 

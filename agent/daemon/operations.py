@@ -185,10 +185,10 @@ class Operations:
                 lanes = [agent.lanes[key] for key in {cursor.lane for cursor, _ in goals}]
                 if (
                     time.monotonic()
-                    - max(progressed_at, *(lane.progressed_at for lane in lanes if lane.ledger), 0)
+                    - max(progressed_at, *(lane.health.progressed_at for lane in lanes if lane.ledger), 0)
                     > timeout
                 ):
-                    causes = [line for lane in lanes for line in lane.troubles.lines()] or [
+                    causes = [line for lane in lanes for line in lane.health.troubles.lines()] or [
                         "is a sink paused?"
                     ]
                     raise RunError("; ".join(["some records are left unsent", *causes]))

@@ -41,8 +41,10 @@ def take_snapshot(agent: "Agent") -> Snapshot:
     snapshot = Snapshot(now, process=os.getpid(), started_at=agent.started_at)
     reads = _oldest_reads(agent)
     for key, lane in agent.lanes.items():
-        problem = next(iter(problems_of(lane.troubles)), None)
-        snapshot.lanes[key] = LaneState(lane.errors, list(lane.sends), lane.send_seconds, problem)
+        problem = next(iter(problems_of(lane.health.troubles)), None)
+        snapshot.lanes[key] = LaneState(
+            lane.health.errors, list(lane.health.sends), lane.health.send_seconds, problem
+        )
     snapshot.streams = {name: _stream_state(agent, name, reads, now) for name in agent.outlets}
     snapshot.worst_files = worst(
         file
@@ -121,9 +123,9 @@ def describe_file(agent: "Agent", path: str) -> FileReport:
     for files in agent.file_streams:
         report.findings.append(_finding(agent, files, path, report.taken_at))
         report.waiting[files.name] = {
-            key: "paused" if valve.paused else next(iter(valve.lane.troubles.causes.values()))
+            key: "paused" if valve.paused else next(iter(valve.lane.health.troubles.causes.values()))
             for key, valve in agent.outlets[files.name].lanes.items()
-            if valve.paused or valve.lane.troubles.causes
+            if valve.paused or valve.lane.health.troubles.causes
         }
     return report
 

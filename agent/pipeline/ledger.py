@@ -34,7 +34,14 @@ class Ledger:
     def count(self, stream: str, name: str, amount: int) -> None:
         self._counts[stream, name] += amount
 
-    def count_bytes(self, parcel: Parcel, refused: int) -> None:
+    def count_read(self, parcel: Parcel, refused_bytes: int) -> None:
+        batch = parcel.batch
+        read = batch.filtered + len(batch.records) + len(batch.rejects)
+        self.count(batch.origin.stream, "read", read)
+        self.count(batch.origin.stream, "filtered", read - len(parcel.payloads) - len(parcel.rejects))
+        self._count_bytes(parcel, refused_bytes)
+
+    def _count_bytes(self, parcel: Parcel, refused: int) -> None:
         """Share out the batch's span. Records are measured only if some of them were left out."""
         batch, stream = parcel.batch, parcel.batch.origin.stream
         span = batch.end - batch.start
