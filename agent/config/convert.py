@@ -11,12 +11,14 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 import msgspec
 
 from agent.config.sections import Section
-from agent.config.values import Extensible, Parsed, Routes, suggest
+from agent.config.values import Duration, Extensible, Listener, Parsed, Rate, Routes, suggest
 from agent.model import ConfigError
 
 T = TypeVar("T")
 
-_VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}|\$\{")
+_MAY_BE_OFF = Duration, Listener, Rate
+_OFF = "off", "never", "no", "none", "false"
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "off", "0"), False
 )
@@ -41,17 +43,15 @@ def convert(kind: type[T], data: Any, where: Where) -> T:
 def _convert(kind: Any, data: Any, where: Where) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if kind == Routes:
-        names = data if isinstance(data, list) else [data] if isinstance(data, str) else []
-        routes = [route if isinstance(route, dict) else {route: None} for route in names] or [
-            _mapping(data or None, where)
-        ]
-        return {name: _mapping(value, where.at(name)) for route in routes for name, value in route.items()}
+        return _routes(data, where)
     if kind is Any:
         return _untyped(data, where)
     if origin in (Union, UnionType):
         if data is None and NoneType in arguments:
             return None
         options = [option for option in arguments if option is not NoneType]
+        if options[0] in _MAY_BE_OFF and isinstance(data, str) and data.lower() in _OFF:
+            return None
         return (
             _section(options, data, where) if _is_section(options[0]) else _convert(options[0], data, where)
         )
@@ -67,6 +67,16 @@ def _convert(kind: Any, data: Any, where: Where) -> Any:
         return _single(kind, data)
     except ValueError as error:
         raise where.error(str(error)) from None
+
+
+def _routes(data: Any, where: Where) -> dict[str, dict[str, Any]]:
+    routes = {}
+    for route in data if isinstance(data, list) else [data] if data else []:
+        if not isinstance(route, str | dict):
+            raise where.error("expected the name of a sink")
+        for name, overrides in route.items() if isinstance(route, dict) else [(route, None)]:
+            routes[name] = _mapping(overrides, where.at(name))
+    return routes
 
 
 def _is_section(kind: Any) -> bool:
@@ -85,6 +95,11 @@ def field_types(kind: type[Section]) -> dict[str, Any]:
     return {name: hints[name] for name in kind.__struct_fields__}
 
 
+@cache
+def _required_fields(kind: type[Section]) -> list[str]:
+    return [field.name for field in msgspec.structs.fields(kind) if field.required]
+
+
 def _section(options: list[type[Section]], data: Any, where: Where) -> Section:
     kind = options[0]
     is_short = kind.shorthand and isinstance(data, str)
@@ -92,6 +107,8 @@ def _section(options: list[type[Section]], data: Any, where: Where) -> Section:
     if tag_key := kind.__struct_config__.tag_field:
         by_tag = {str(option.__struct_config__.tag): option for option in options}
         if tag_key not in given:
+            if near := next((key for key in given if key.lower() == tag_key), None):
+                raise where.at(near).error(f"unknown key; did you mean '{tag_key}'?")
             raise where.error(f"'{tag_key}' is missing; one of {', '.join(by_tag)}")
         tag = _convert(Annotated[str, Extensible("sinks", *by_tag)], given.pop(tag_key), where.at(tag_key))
         if tag not in by_tag:
@@ -99,9 +116,9 @@ def _section(options: list[type[Section]], data: Any, where: Where) -> Section:
             tag, given = "plugin", own | {"plugin": tag, "options": given}
         kind = by_tag[tag]
     values = convert_fields(kind, given, where)
-    for field in msgspec.structs.fields(kind):
-        if field.required and field.name not in given:
-            raise where.error(f"'{field.name}' is missing")
+    for name in _required_fields(kind):
+        if name not in given:
+            raise where.error(f"'{name}' is missing")
     try:
         return kind(**values)
     except ValueError as error:
@@ -113,6 +130,9 @@ def convert_fields(kind: type[Section], given: Mapping[str, Any], where: Where) 
     for key in given:
         if key not in types:
             raise where.at(key).error(f"unknown key; {suggest(key, types)}")
+        # A bare `tls:` or `state_dir:` must not be what turns these off.
+        if getattr(key, "is_bare", False) and NoneType in get_args(types[key]):
+            raise where.at(key).error("has no value; give one, or remove the key")
     return {str(key): _convert(types[key], value, where.at(key)) for key, value in given.items()}
 
 
@@ -135,7 +155,8 @@ def _single(kind: Any, data: Any) -> Any:
         raise ValueError("expected a single value; quote text that starts with [ or { or holds ': '")
     if get_origin(kind) is Annotated:
         parsed: Parsed = kind.__metadata__[0]
-        return parsed.parse(expand_environment(str(data)) if parsed.environment else str(data))
+        text = data.removesuffix("\n") if getattr(data, "is_block", False) else str(data)
+        return parsed.parse(expand_environment(text) if parsed.environment else text)
     text = expand_environment(str(data))
     if kind is str:
         return text
@@ -156,6 +177,8 @@ def expand_environment(text: str) -> str:
         escaped, name, default = match.groups()
         if escaped:
             return "$"
+        if name is None:
+            raise ValueError("write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
         if default is not None:
             return os.environ.get(name) or default
         if name not in os.environ:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
+from agent.config.build import build_config
 from agent.config.convert import verbatim
-from agent.config.load import build_config
 from agent.config.schema import STANDARD_STREAM, Config
 from agent.model import ConfigError
 
@@ -35,7 +35,9 @@ def config_from_flags(
     stream["chunkers"] = {f"regex{number}": {"regex": regex} for number, regex in enumerate(regexes, 1)}
     stream["chunkers"] |= {name: {"preset": name} for name in presets}
     if multiline is not None:
-        stream["multiline"] = {"preset" if multiline in ("java", "python", "go") else "start": multiline}
+        stream["multiline"] = {
+            "preset" if multiline.lower() in ("java", "python", "go") else "start": multiline
+        }
     state_dir = state_dir and verbatim(state_dir)
     return build_config({"state_dir": state_dir, "sinks": sinks, "streams": {STREAM_NAME: stream}})
 
@@ -50,7 +52,10 @@ def _sink(url: str) -> tuple[str, dict[str, Any]]:
     if url == STANDARD_STREAM:
         return "stdout", {"type": "stdout"}
     scheme, _, rest = url.partition(":")
+    scheme = scheme.lower()
     rest, _, query = rest.partition("?")
+    if scheme in ("kafka", "es+http", "es+https"):
+        rest = rest.rstrip("/")
     name = f"{scheme}:{rest}"
     options = dict(option.partition("=")[::2] for option in query.split("&") if option)
     servers, _, target = rest.removeprefix("//").partition("/")
@@ -59,6 +64,10 @@ def _sink(url: str) -> tuple[str, dict[str, Any]]:
     if scheme == "boom" and rest:
         name = re.sub(r"(?<=://)[^/]*@", "", name)  # it is logged
         return name, options | {"type": "boom", "root": verbatim(rest.removeprefix("//"))}
+    if scheme in ("kafka", "beanstalk") and "@" in rest:
+        raise ConfigError(
+            f"--to: a {scheme} URL takes no login; Kafka's goes under `sasl` in a configuration"
+        )
     if scheme == "kafka" and rest.startswith("//") and target:
         return name, options | {"type": "kafka", "brokers": servers.split(","), "topic": target}
     if scheme == "beanstalk" and rest.startswith("//") and target:

@@ -1,24 +1,44 @@
 """Load a configuration file and its conf.d."""
 
-import glob
 import os
+import re
 from typing import Any
 
+from agent.config.build import build_config
 from agent.config.convert import Where, convert
-from agent.config.document import read_yaml
-from agent.config.lanes import resolve_lanes
+from agent.config.document import list_directory
 from agent.config.logchunk import from_logchunk, is_logchunk
 from agent.config.schema import Config
-from agent.config.singer.files import is_singer, stream_directory
+from agent.config.singer.files import is_singer, stream_files
 from agent.config.singer.translation import from_singer, singer_state_dir
 from agent.config.values import suggest
+from agent.config.yaml_file import read_yaml
+from agent.model import ConfigError
 
 _MERGED_KEYS = "sinks", "streams"
+# Globs that would quietly match nothing. A name that really holds such a character has it in [...].
+_GLOB_MISTAKES = {
+    re.compile(r"(?<!\[)\{[^{}]*,[^{}]*\}"): "globs have no {a,b}; give a list",
+    re.compile(r"[, ]-?/|, ?\*"): "looks like several paths; give a list, as in [/a, /b]",
+    re.compile(r"\A\$[A-Z]"): "write a variable as ${NAME}",
+    re.compile(r"/\Z"): "names a directory; add * for its files, or ** for all below it",
+}
 
 
 def load_config(path: str) -> Config:
     """From our own YAML, or from another shipper's configuration."""
-    return build_config(_read(path), path)
+    config = build_config(_read(path), path)
+    for name, stream in config.streams.items():
+        for key, globs in ("paths", stream.paths), ("exclude", stream.exclude):
+            _check_globs(globs, Where(path, f"streams.{name}.{key}"))
+    return config
+
+
+def _check_globs(globs: tuple[str, ...], where: Where) -> None:
+    for pattern in globs:
+        for sign, problem in _GLOB_MISTAKES.items():
+            if sign.search(pattern):
+                raise where.error(f"{pattern!r}: {problem}")
 
 
 def configured_state_dir(path: str) -> str | None:
@@ -35,30 +55,23 @@ def _read(path: str) -> dict[str, Any]:
     data = _top_level(path)
     if is_logchunk(data):
         return from_logchunk(data, path)
-    for extra in conf_d_files(path):
+    for extra in _extra_files(path):
         _merge(data, extra)
     return data
 
 
 def conf_d_files(path: str) -> list[str]:
-    if is_singer(path):
-        return glob.glob(os.path.join(glob.escape(stream_directory(path)), "*.properties"))
-    directory = glob.escape(os.path.join(os.path.dirname(path), "conf.d"))
-    return sorted(glob.glob(f"{directory}/*.yaml") + glob.glob(f"{directory}/*.yml"))
+    """For watching. Where they cannot be listed there are none, and loading says why."""
+    try:
+        return stream_files(path) if is_singer(path) else _extra_files(path)
+    except ConfigError:
+        return []
 
 
-def build_config(data: dict[str, Any], place: str = "") -> Config:
-    """Every way of configuring the agent ends here."""
-    root = Where(place)
-    config = convert(Config, data, root)
-    if not config.streams:
-        raise root.error("no streams are configured")
-    for name in data["streams"]:
-        stream, where = config.streams[name], root.at("streams").at(name)
-        resolve_lanes(config, stream.sinks, where.at("sinks"))
-        for chunker_name, chunker in stream.chunkers.items():
-            resolve_lanes(config, chunker.sinks or {}, where.at("chunkers").at(chunker_name).at("sinks"))
-    return config
+def _extra_files(path: str) -> list[str]:
+    directory = os.path.join(os.path.dirname(path), "conf.d")
+    files = list_directory(directory) if os.path.isdir(directory) else []
+    return [file for file in files if file.lower().endswith((".yaml", ".yml"))]
 
 
 def _top_level(path: str) -> dict[str, Any]:

@@ -21,7 +21,7 @@ _OPTIONS = {
 }
 _CLIENT_OPTIONS = "nodes", "request_timeout", "use_https", "userinfo", "ssl_options"
 _TLS_FILES = {"SSL_ca_file": "ca_file", "SSL_cert_file": "cert_file", "SSL_key_file": "key_file"}
-_NODE = re.compile(r"(?:(?P<scheme>https?)://)?(?:(?P<login>.*)@)?(?P<address>.*)", re.DOTALL)
+_NODE = re.compile(r"(?:(?P<scheme>https?)://)?(?:(?P<login>.*)@)?(?P<address>.*)", re.DOTALL | re.IGNORECASE)
 
 Data = dict[str, Any]
 
@@ -136,14 +136,14 @@ def _connection(nodes: list[str], client: Data, where: Where) -> Data:
     scheme = "http" if _text(client, "use_https", where).lower() in ("", "0", "false") else "https"
     sink: Data = {"servers": []}
     login = _text(client, "userinfo", where).split(":", 1) if "userinfo" in client else []
-    for node in filter(None, map(_NODE.fullmatch, nodes)):
+    for node in filter(None, (_NODE.fullmatch(node.rstrip("/")) for node in nodes)):
         port = "" if node["scheme"] or re.search(r":\d+$|/", node["address"]) else ":9200"
-        sink["servers"].append(verbatim(f"{node['scheme'] or scheme}://{node['address']}{port}"))
+        sink["servers"].append(verbatim(f"{(node['scheme'] or scheme).lower()}://{node['address']}{port}"))
         if node["login"]:
             login = [verbatim(unquote(part)) for part in node["login"].split(":", 1)]
     sink |= zip(("username", "password"), login)
     if "request_timeout" in client:
-        sink["request_timeout"] = _text(client, "request_timeout", where) + "s"
+        sink["request_timeout"] = re.sub(r"(?<=[0-9])\Z", "s", _text(client, "request_timeout", where))
     tls, where = client.get("ssl_options", {}), where.at("ssl_options")
     sink |= {ours: _text(tls, theirs, where) for theirs, ours in _TLS_FILES.items() if theirs in tls}
     if _text(tls, "SSL_verify_mode", where) in ("0", "0x00"):

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from agent.config.document import Scalar, read_limited
+from agent.config.document import MAX_FILE_BYTES, Scalar, read_limited
 from agent.model import ConfigError
 
 MAX_INCLUDES = 100
-MAX_REFERENCES = 1000  # ${...} followed for one value
-MAX_VALUE_LENGTH = 1 << 20
+MAX_VALUES = 10_000  # in a file and all that it includes; each comma adds one
+MAX_REFERENCES = 100  # ${...} followed for one value
+MAX_VALUE_LENGTH = 1 << 16
 
 _BLANK = " \t\f"
 _ENTRY = re.compile(r"((?:[^\\=: \t\f]|\\.)*+)[ \t\f]*[=:]?[ \t\f]*(.*)", re.DOTALL)
@@ -19,6 +20,8 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _JAVA_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 _COMMONS_ESCAPES = _JAVA_ESCAPES | {"b": "\b", ",": "\\,"}  # the comma's is undone when a list is split
 _LIST_PART = re.compile(r"\\[,\\]|,|[^,\\]+|\\")
+_MEANT_ESCAPES = "tnrf\\, :=#!\"'/"
+_UTF_8 = re.compile("[\xc2-\xf4][\x80-\xbf]")
 _REFERENCE = re.compile(r"\$(\$)(?=\{)|\$\{([^{}]+)\}")
 
 
@@ -27,7 +30,8 @@ class Property(NamedTuple):
 
     values: tuple[str, ...]
     place: str
-    loses_backslash: bool = False  # as `\d` does, which is read as `d`
+    doubts: tuple[str, ...] = ()  # how it is read otherwise than its author may have meant
+    is_list: bool = False  # by a comma
 
 
 def read_java_properties(path: str) -> dict[str, Scalar]:
@@ -36,18 +40,18 @@ def read_java_properties(path: str) -> dict[str, Scalar]:
         Scalar.at(_unescape(key, _JAVA_ESCAPES, place), place): Scalar.at(
             _unescape(value, _JAVA_ESCAPES, place), place
         )
-        for place, key, value in _entries(path, commons=False)
+        for place, key, value in _Lines().entries(path, commons=False)
     }
 
 
 def read_commons_properties(path: str) -> dict[str, Property]:
     """With `include` followed. References are left for `interpolate`."""
     found: dict[str, Property] = {}
-    includes = 0
+    includes, lines = 0, _Lines()
 
     def read(file: str) -> None:
         nonlocal includes
-        for place, raw_key, raw in _entries(file, commons=True):
+        for place, raw_key, raw in lines.entries(file, commons=True):
             key = _unescape(raw_key, _JAVA_ESCAPES, place)
             values = _split(_unescape(raw, _COMMONS_ESCAPES, place))
             if key.lower() == "include":
@@ -58,11 +62,19 @@ def read_commons_properties(path: str) -> dict[str, Property]:
             elif key in found:
                 found[key] = found[key]._replace(values=found[key].values + values)
             else:
-                loses = any(each.isalpha() and each not in _JAVA_ESCAPES for each in _ESCAPE.findall(raw))
-                found[key] = Property(values, place, loses)
+                found[key] = Property(values, place, _doubts(raw), len(values) > 1)
 
     read(path)
     return found
+
+
+def _doubts(raw: str) -> tuple[str, ...]:
+    doubts = []
+    if any(len(each) == 1 and each not in _MEANT_ESCAPES for each in _ESCAPE.findall(raw)):
+        doubts.append("a single backslash is dropped, as Singer drops it; write \\\\ to keep one")
+    if _UTF_8.search(raw):
+        doubts.append("looks like UTF-8, but is read as ISO-8859-1, as Singer reads it; write \\uXXXX")
+    return tuple(doubts)
 
 
 def interpolate(text: str, properties: Mapping[str, Property], place: str) -> str:
@@ -90,9 +102,26 @@ def interpolate(text: str, properties: Mapping[str, Property], place: str) -> st
     return "".join(done)
 
 
-def _entries(path: str, *, commons: bool) -> Iterator[tuple[str, str, str]]:
+class _Lines:
+    """Reads files that share one allowance, so that includes cannot multiply it."""
+
+    def __init__(self) -> None:
+        self._bytes = self._values = 0
+
+    def entries(self, path: str, *, commons: bool) -> Iterator[tuple[str, str, str]]:
+        content = read_limited(path).removeprefix(codecs.BOM_UTF8)
+        self._bytes += len(content)
+        if self._bytes > MAX_FILE_BYTES:
+            raise ConfigError(f"{path}: with this include, there is more than {MAX_FILE_BYTES >> 20} MiB")
+        for place, key, value in _entries(path, content, commons):
+            self._values += 1 + value.count(",")
+            if self._values > MAX_VALUES:
+                raise ConfigError(f"{place}: more than {MAX_VALUES} values")
+            yield place, key, value
+
+
+def _entries(path: str, content: bytes, commons: bool) -> Iterator[tuple[str, str, str]]:
     """The place, key and value of each logical line, with escapes still in them."""
-    content = read_limited(path).removeprefix(codecs.BOM_UTF8)
     if b"\0" in content:
         raise ConfigError(f"{path}: holds NUL bytes, as UTF-16 does; save it as ASCII or ISO-8859-1")
     parts: list[str] = []
@@ -115,6 +144,8 @@ def _entries(path: str, *, commons: bool) -> Iterator[tuple[str, str, str]]:
 
 
 def _entry(parts: list[str], place: str) -> tuple[str, str, str]:
+    if sum(map(len, parts)) > MAX_VALUE_LENGTH:
+        raise ConfigError(f"{place}: longer than {MAX_VALUE_LENGTH} characters")
     match = _ENTRY.fullmatch("".join(parts))
     assert match
     return place, match[1], match[2]
@@ -126,6 +157,8 @@ def _unescape(text: str, escapes: Mapping[str, str], place: str) -> str:
             raise ConfigError(f"{place}: \\u needs four hexadecimal digits; double a plain backslash")
         return chr(int(match[1][1:], 16)) if len(match[1]) > 1 else escapes.get(match[1], match[1])
 
+    if "\\" not in text:
+        return text
     # Java writes a character beyond U+FFFF as two escapes.
     return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 

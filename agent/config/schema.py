@@ -65,6 +65,8 @@ SinkConfig = (
 
 
 class MultilineConfig(Section, kw_only=True):
+    shorthand = "preset"
+
     start: Regex | None = None
     preset: Literal["java", "python", "go"] | None = None
     timeout: Duration = 1.0
@@ -160,6 +162,8 @@ class StreamConfig(Section, kw_only=True):
             raise ValueError("a schema, lookups and keep_escapes need the format omniture")
         if self.format == "omniture" and self.beanstalk:
             raise ValueError("the format omniture needs paths")
+        if "" in self.drop:
+            raise ValueError("an empty regex in drop would drop every record")
         if not self.sinks and not any(chunker.sinks for chunker in self.chunkers.values()):
             raise ValueError("sinks is empty")
 

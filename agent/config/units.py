@@ -2,18 +2,26 @@
 
 import re
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_BYTES = {"": 1, "b": 1} | {
+_UNITS_OF_TIME = {
+    0.001: "ms msec millisecond milliseconds",
+    1: "s sec secs second seconds",
+    60: "m min mins minute minutes",
+    3600: "h hr hrs hour hours",
+    86400: "d day days",
+    604800: "w week weeks",
+}
+_SECONDS = {unit: seconds for seconds, units in _UNITS_OF_TIME.items() for unit in units.split()}
+_BYTES = {"": 1, "b": 1, "bytes": 1} | {
     letter + suffix: base**power
     for power, letter in enumerate("kmgt", 1)
     for suffix, base in (("b", 1000), ("ib", 1024), ("i", 1024))
 }
-_QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", re.ASCII)
+_QUANTITY = re.compile(r"\s*(?<![0-9.])([0-9]{1,15}(?:\.[0-9]+)?|\.[0-9]+)\s*([a-z]*)\s*")
 
 
 def parse_duration(text: str) -> float:
     """Seconds. Several parts add up, as in `1h30m`."""
-    lowered = text.strip().lower()
+    lowered = " ".join(text.lower().split())
     parts = _QUANTITY.findall(lowered)
     if lowered == "0":
         return 0.0

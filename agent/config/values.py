@@ -1,6 +1,7 @@
 """The kinds of single value in a configuration. Each annotation checks and converts its text."""
 
 import codecs
+import math
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -49,18 +50,29 @@ class SecretText(str):
 def _zone(text: str) -> str:
     from zoneinfo import ZoneInfo
 
+    if text.lower() == "local":
+        return "local"
+    if re.fullmatch(r"UTC|GMT|Z|[+-](0[0-9]|1[0-8]):?[0-5][0-9]", text.upper()):
+        return text.upper()
     try:
-        return (
-            text if text == "local" or re.fullmatch(r"UTC|Z|[+-]\d\d:?[0-5]\d", text) else ZoneInfo(text).key
-        )
+        return ZoneInfo(text).key
     except (KeyError, ValueError, OSError):
         raise ValueError(
             f"{text!r} is not a zone; use a name such as Europe/London, +02:00, UTC or local"
         ) from None
 
 
+def _number(text: str, unit: str, example: str) -> float:
+    try:
+        if math.isfinite(number := float(text.removesuffix(unit))):
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not a number such as {example}")
+
+
 def _fraction(text: str) -> float:
-    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    share = _number(text, "%", "0.1 or 10%") / (100 if text.endswith("%") else 1)
     if not 0 <= share <= 1:
         raise ValueError("must be from 0 to 1, or a percentage")
     return share
@@ -102,9 +114,12 @@ def split_address(text: str) -> tuple[str, int]:
 
 def address(default_port: int) -> Parsed:
     def parse(text: str) -> str:
-        match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", text.strip())
+        if "@" in text:  # not shown, since it may hold a password
+            raise ValueError("must be HOST:PORT, without a login")
+        match = re.fullmatch(r"(?![0-9]+\Z)([\w.-]+|\[[0-9a-fA-F:.]+\])(?::([0-9]{1,5}))?/?", text.strip())
         if not match or int(match[2] or 0) > 65535:
-            raise ValueError(f"{text!r} is not HOST:PORT; give several as a list")
+            advice = "; leave out the scheme" if "://" in text else "; give several as a list" * ("," in text)
+            raise ValueError(f"{text!r} is not HOST:PORT{advice}")
         return f"{match[1]}:{match[2] or default_port}"
 
     return Parsed(parse)
@@ -121,7 +136,7 @@ Broker = Annotated[str, address(9092)]
 Secret = Annotated[str, Parsed(SecretText)]
 Zone = Annotated[str, Parsed(_zone)]
 Fraction = Annotated[float, Parsed(_fraction)]
-Rate = Annotated[float, _positive(lambda text: float(text.removesuffix("/s")))]
+Rate = Annotated[float, _positive(lambda text: _number(text, "/s", "100 or 100/s"))]
 # Sinks by name, each with its overrides still unchecked. A list of names, or one, will do.
 Routes = Annotated[dict[str, dict[str, Any]], "routes"]
 # A port alone means loopback.

@@ -66,6 +66,14 @@ def received(kafka, topic):
         return [(got.key(), got.value(), got.headers()) for got in messages]
 
 
+def test_a_message_at_singers_size_limit_ships_in_its_wrapper(site, mock_cluster):
+    topic = configure(site, mock_cluster, TEXT_READER | {"reader.text.maxMessageSize": 1000})
+    (site.logs / "app.log").write_bytes(line := b"x" * 998 + b"\n")
+    site.once()
+    [(_, value, _)] = received(mock_cluster, topic)
+    assert line in value
+
+
 def test_the_tutorial_resumes_from_singers_watermarks(site, mock_cluster, shared_data):
     tutorial, site.config = shared_data / "singer" / "tutorial", site.root / "singer"
     data = shutil.copytree(tutorial / "sample_data", site.root / "data", copy_function=shutil.copyfile)

@@ -1,12 +1,11 @@
 """Find and read the files of a Singer configuration directory."""
 
-import fnmatch
 import os
 
+from agent.config.document import list_directory
 from agent.config.properties import Property, read_commons_properties
 from agent.config.singer.settings import Settings, log
 from agent.model import ConfigError
-from agent.trouble import describe
 
 MAIN_FILE = "singer.properties"
 _SUFFIX = ".properties"
@@ -38,6 +37,10 @@ def stream_directory(path: str) -> str:
     )
 
 
+def stream_files(path: str) -> list[str]:
+    return _listed(stream_directory(path))
+
+
 def stream_settings(path: str, override_directory: str) -> dict[str, Settings]:
     """By log name."""
     has_overrides = override_directory and os.path.exists(override_directory)
@@ -45,7 +48,7 @@ def stream_settings(path: str, override_directory: str) -> dict[str, Settings]:
         file: read_commons_properties(file) for file in (_listed(override_directory) if has_overrides else ())
     }
     streams = {}
-    for file in _listed(stream_directory(path)):
+    for file in stream_files(path):
         name = os.path.basename(file).removesuffix(_SUFFIX)
         if "." in name:
             streams[name] = Settings(file, _overridden(file, overrides))
@@ -57,11 +60,7 @@ def stream_settings(path: str, override_directory: str) -> dict[str, Settings]:
 
 
 def _listed(directory: str) -> list[str]:
-    try:
-        names = fnmatch.filter(os.listdir(directory), f"[!.]*{_SUFFIX}")
-    except OSError as error:
-        raise ConfigError(f"{directory}: {describe(error)}") from None
-    return [os.path.join(directory, name) for name in sorted(names)]
+    return [file for file in list_directory(directory) if file.endswith(_SUFFIX)]
 
 
 def _overridden(file: str, overrides: dict[str, Properties]) -> Properties:

@@ -6,8 +6,9 @@ from agent.config.convert import verbatim
 from agent.config.singer.settings import Data, Settings
 
 MAX_DIRECTORIES = 1000
+_WRAPPING_BYTES = 5 << 10  # for the prefixes, and a TextMessage's host, path and zone
 
-_EVERY_LINE = "^", "^.*$"
+_EVERY_LINE = "^", "^.*$", "^.*", ".*"
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 _QUOTES = re.compile(r"""\A["'`]|["'`]\Z""")
 
@@ -15,7 +16,10 @@ _QUOTES = re.compile(r"""\A["'`]|["'`]\Z""")
 def log_paths(settings: Settings) -> list[str]:
     """A glob for the files of each `logDir`."""
     key = settings.first_of("logDir", "local_dir")
-    listed = "".join(",".join(settings.items(key) or [settings.text(key)]).split())
+    written = ",".join(settings.items(key) or [settings.text(key)])
+    listed = re.sub(r"\s", "", written, flags=re.ASCII)
+    if listed != written or _QUOTES.search(listed):
+        settings.warn(key, f"is read as {listed}: as in Singer, spaces go, and quotes and # stay")
     # A comma between braces is part of a glob; any other separates directories.
     pending = re.findall(r"(?:\{[^{}]*\}|[^,])+", listed)[::-1]
     directories: list[str] = []
@@ -55,6 +59,8 @@ def reading(settings: Settings, log_name: str, zone: str) -> Data:
     if kind == "thrift":
         return stream | {"thrift": {"bad_checksum": "ship"}}
     singer["text"] = _text(settings, reader) | {"zone": zone}
+    if any(singer["text"][key] for key in ("text_message", "prepend_timestamp", "prepend_hostname")):
+        stream["max_record_bytes"] += _WRAPPING_BYTES  # Singer's limit is for the message alone
     if (start := reader.regex("messageStartRegex")) not in _EVERY_LINE:
         stream["multiline"] = {"start": start}
     return stream

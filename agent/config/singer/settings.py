@@ -3,11 +3,13 @@
 import logging
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 from agent.config.convert import Where
 from agent.config.document import Scalar
-from agent.config.properties import Property, interpolate
+from agent.config.properties import MAX_VALUE_LENGTH, Property, interpolate
+from agent.config.singer.java_regex import from_java
 from agent.config.values import suggest
 from agent.model import ConfigError
 
@@ -18,8 +20,6 @@ Data = dict[str, Any]
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "t"), True) | dict.fromkeys(
     ("false", "no", "off", "n", "f"), False
 )
-# A class that holds another class or an intersection, which PCRE would take for plain characters.
-_JAVA_CLASS = re.compile(r"\\Q.*?\\E|\\.|\[\^?\]?(?:\\.|[^\]\\])*?(?:(?P<nested>\[|&&)|\])")
 
 
 class Settings:
@@ -28,14 +28,17 @@ class Settings:
         self._properties = properties
         self._prefix = prefix
         self._used: set[str] = set()
+        self._missed: set[str] = set()  # asked for, and not there
 
     def under(self, prefix: str) -> "Settings":
         view = Settings(self._path, self._properties, f"{self._prefix}{prefix}.")
-        view._used = self._used
+        view._used, view._missed = self._used, self._missed
         return view
 
     def __contains__(self, key: str) -> bool:
-        return self._prefix + key in self._properties
+        if not (is_there := self._prefix + key in self._properties):
+            self._missed.add(self._prefix + key)
+        return is_there
 
     def first_of(self, *keys: str) -> str:
         """Of a key's spellings, the one that is in force."""
@@ -48,10 +51,11 @@ class Settings:
         """Without a default, the key is required."""
         if key not in self:
             if default is None:
-                raise self.error(key, "is missing")
+                near = _misspelling(self._prefix + key, frozenset(self._properties.keys() - self._used))
+                raise self.error(key, f"is missing; is {near} meant for it?" if near else "is missing")
             return default
         first, *others = self._values(key)
-        if others and set(others) != {first}:
+        if set(others) - {first} or self._properties[self._prefix + key].is_list:
             self.warn(
                 key, "is repeated or holds a comma, so only its first value counts; write \\, for a comma"
             )
@@ -80,10 +84,10 @@ class Settings:
         return text.lower()
 
     def regex(self, key: str) -> str:
-        pattern = self.text(key)
-        if any(match["nested"] for match in _JAVA_CLASS.finditer(pattern)):
-            raise self.error(key, "only Java has [ or && inside [...]; write one plain class, or a lookahead")
-        return pattern
+        try:
+            return from_java(self.text(key))
+        except ValueError as error:
+            raise self.error(key, str(error)) from None
 
     def placed(self, ours: str, key: str) -> str:
         """Our key, such that an error about its value points at the line of Singer's."""
@@ -98,6 +102,10 @@ class Settings:
     def list_unused(self) -> None:
         if unused := [key for key in self._properties if key not in self._used]:
             log.warning("%s: these have no effect: %s", self._path, ", ".join(unused))
+        for key in unused:
+            # The default applies in its place, and that of logRetentionInSeconds deletes files.
+            if near := _misspelling(key, frozenset(self._missed)):
+                self.warn(key, f"is not read; did you mean {near}?")
 
     def _where(self, key: str) -> Where:
         found = self._properties.get(self._prefix + key)
@@ -105,7 +113,25 @@ class Settings:
 
     def _values(self, key: str) -> list[str]:
         found = self._properties[self._prefix + key]
-        if found.loses_backslash:
-            self.warn(key, "a single backslash is dropped, as Singer drops it; write \\\\ to keep one")
+        if self._prefix + key not in self._used:
+            for doubt in found.doubts:
+                self.warn(key, doubt)
         self._used.add(self._prefix + key)
-        return [interpolate(value, self._properties, found.place) for value in found.values]
+        values, length = [], 0
+        for value in found.values:
+            values.append(interpolate(value, self._properties, found.place))
+            if (length := length + len(values[-1])) > MAX_VALUE_LENGTH:
+                raise self.error(key, f"is longer than {MAX_VALUE_LENGTH} characters")
+        return values
+
+
+@lru_cache(1024)
+def _misspelling(key: str, others: frozenset[str]) -> str | None:
+    """The one that differs from `key` by its case, or by a slip in its last part."""
+    import difflib
+
+    section, _, name = key.lower().rpartition(".")
+    parts = ((*other.lower().rpartition("."), other) for other in others)
+    siblings = {last: other for first, _, last, other in parts if first == section}
+    nearest = difflib.get_close_matches(name, siblings, n=1, cutoff=0.85)
+    return siblings[nearest[0]] if nearest else None

@@ -82,7 +82,9 @@ def _producer(writer: Settings) -> Data:
 
 def _brokers(producer: Settings) -> Data:
     if servers := producer.items("bootstrap.servers"):
-        return {producer.placed("brokers", "bootstrap.servers"): list(map(verbatim, servers))}
+        # Kafka's Java client passes over a scheme, as in PLAINTEXT://host:9092.
+        brokers = [verbatim(server.rpartition("://")[2]) for server in servers]
+        return {producer.placed("brokers", "bootstrap.servers"): brokers}
     if "bootstrap.servers.file" in producer:
         return {"brokers_file": verbatim(producer.text("bootstrap.servers.file"))}
     if "metadata.broker.serverset" in producer:

@@ -20,7 +20,7 @@ def adopt_watermark(config: StreamConfig, generations: Sequence[TrackedFile]) ->
     """For one log on its first start, its files oldest first. Without a watermark all of them ship."""
     assert config.singer
     directory, stream_name = os.path.split(generations[-1].record.name)
-    if config.singer and config.kubernetes:
+    if config.kubernetes:
         pod = os.path.relpath(directory, config.kubernetes.root).partition("/")[0]
         name = f".{pod}..{config.singer.log_name}.{stream_name}"
     else:
@@ -30,7 +30,7 @@ def adopt_watermark(config: StreamConfig, generations: Sequence[TrackedFile]) ->
         inode, offset = _read(path)
     except FileNotFoundError:
         return
-    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         log.warning("%s: not a watermark of Singer's (%s); shipping from the start", path, describe(error))
         return
     files = [file for file in generations if file.cursors]

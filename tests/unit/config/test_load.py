@@ -68,7 +68,28 @@ def test_conf_d_adds_sinks_and_streams(load):
         (BASE.replace("file", "kafka").replace("path: /out", "topic: t"), "sinks.out: brokers is empty"),
         (BASE.replace("  app", "\tapp"), "spaces, not tabs"),
         ("", "no streams"),
+        (BASE + "    redact: \u201csecret=.+\u201d", "main.yaml:7: starts with a curly quote"),
+        (BASE + "    exclude: /logs/a.log\xa0", "no-break"),
+        (BASE + "    start:\xa0end\n    sample: 1", "no-break"),
+        (BASE + "    exclude:\n      \u2013 a", "long dash"),
+        (BASE + "    drop: !important", "quote a value that starts with !"),
+        (BASE + "    drop: ''", "would drop every record"),
+        (BASE + "    exclude: /logs/{a,b}.log", "globs have no {a,b}"),
+        (BASE + "    exclude: /logs/a.log, /logs/b.log", "several paths"),
+        (BASE + "    exclude: /logs/private/", "names a directory"),
+        (BASE + "    exclude: $HOME/a", "write a variable as ${NAME}"),
+        (BASE + "    exclude: ${env:HOME}/a", "write a variable as ${NAME}"),
+        (BASE + "    max_record_bytes: " + "9" * 400, "not a size"),
+        (BASE + "    rate_limit: 9/min", "such as 100 or 100/s"),
+        (BASE + "    beanstalk: {server: 11300}", "not HOST:PORT"),
+        (BASE + "state_dir:", "main.yaml:7: state_dir: has no value"),
+        (BASE + "---\nhttp: 1", "second document"),
+        (f"```yaml\n{BASE}```", "remove the ```"),
+        (BASE.replace("type", "Type"), "did you mean 'type'?"),
+        (BASE.replace("sinks: out", "sinks: [[out], null]"), "expected the name of a sink"),
         ("a: " + "[" * 5000, "levels"),
+        ("a: &a [*a]", "no anchor"),
+        ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60)), "levels"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "values"),
     ],
     ids=lambda value: value[-30:],
@@ -77,6 +98,30 @@ def test_errors_name_their_cause(load, text, message):
     with pytest.raises(ConfigError) as error:
         load(text)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("    partial_line_timeout: 2\xa0Minutes", "    partial_line_timeout: 120s"),
+        ("    start:\tend\t", "    start: end"),
+        ("    redact: |\n      secret=.+\n", "    redact: secret=.+"),
+        ("    multiline: java", "    multiline: {preset: java}"),
+        ("    timestamp: {zone: utc}", "    timestamp: {zone: UTC}"),
+        ("    <<: [{start: end}, {start: beginning, sample: 0}]", "    start: end\n    sample: 0"),
+        ("    delete_after: never\nhttp: off\n---\n", ""),
+        ("http: 127.0.0.1:2047/", "http: '2047'"),
+    ],
+)
+def test_other_spellings_mean_the_same(load, typed, clean):
+    assert load(BASE + typed) == load(BASE + clean)
+
+
+@pytest.mark.parametrize("secret", ["http: jo:hunter2@127.0.0.1:1", "http: *hunter2", "http: !hunter2"])
+def test_an_error_does_not_quote_what_may_be_a_password(load, secret):
+    with pytest.raises(ConfigError) as error:
+        load(BASE + secret)
+    assert "hunter2" not in str(error.value)
 
 
 def test_a_name_cannot_be_defined_twice(load):

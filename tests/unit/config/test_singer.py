@@ -92,6 +92,38 @@ def test_text_options(load):
     assert (stream.singer.decider.name, stream.singer.decider.sampling) == ("app_logs", "message")
 
 
+@pytest.mark.parametrize(
+    ("java", "ours"),
+    [
+        (r"^\p{Upper}\P{Digit}", "^[A-Z][^0-9]"),
+        (r"[\p{Alpha}-_][\w-.][a-c]", r"[a-zA-Z\-_][\w\-.][a-c]"),
+        (r"\Q[[\p{Upper}\E\\p{Upper}\p{L}a&&b", r"\Q[[\p{Upper}\E\\p{Upper}\p{L}a&&b"),
+    ],
+)
+def test_java_regexes_keep_their_meaning(load, java, ours):
+    assert load({"logStreamRegex": java.replace("\\", "\\\\")}).streams["team.app"].name_regex == ours
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        ({"logRetentionInSecond": 0}, "did you mean logRetentionInSeconds?"),
+        ({"writer.kafka.topic": r"logs_\1"}, "backslash is dropped"),
+        ({"logDir": "/var/log/café"}, "looks like UTF-8"),
+        ({"logDir": "/var/log/My App"}, "is read as /var/log/MyApp"),
+        (TEXT_READER | {"reader.text.prependFieldDelimiter": '","'}, "holds a comma"),
+    ],
+)
+def test_what_is_read_otherwise_than_it_looks_is_named(load, warnings, log, said):
+    load(log)
+    assert said in warnings.text
+
+
+def test_a_broker_may_have_a_scheme(load):
+    config = load({PRODUCER + "bootstrap.servers": "PLAINTEXT://127.0.0.1:1"})
+    assert config.sinks["team.app"].brokers == ("127.0.0.1:1",)
+
+
 def test_the_older_write_path_has_no_headers_and_no_filter(load):
     older = {"processor.enableMemoryEfficiency": "false", "reader.text.prependEnvironmentVariables": "HOME"}
     config = load(TEXT_READER | older | {"reader.text.filterMessageRegex": "x"})
@@ -213,6 +245,8 @@ def test_what_has_no_effect_is_listed_without_its_value(load, tmp_path, warnings
         ({"logDir": "/{a,b}" * 30}, {}, "more than 1000"),
         ({"logRetentionInSeconds": "2h"}, {}, "not a whole number"),
         ({"logStreamRegex": "[a-z&&[^x]]"}, {}, "only Java"),
+        ({"logStreamRegex": "(?iU)a+"}, {}, "flag U"),
+        ({"logDir": None, "logdir": "/a"}, {}, "is logdir meant for it"),
         ({"writer.kafka.topic": "a b"}, {}, "app.properties:5: .*not a Kafka topic"),
         ({}, {"singer.shadowModeEnabled": "true"}, "--state-dir"),
         ({}, {"singer.statsPusherHostPort": "localhost:1"}, "scrape"),
