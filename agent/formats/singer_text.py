@@ -1,16 +1,19 @@
 """Text as Singer's reader gives it: line ends kept, then filter, transform, prefixes and grouping."""
 
+import io
 import re
 import time
 from contextlib import suppress
+from itertools import accumulate
 
 import pcre2
 from msgspec import Struct
 
 from agent.formats.extraction import Extractor, pick
 from agent.formats.framing import END_COLUMN, Ending, Framer, Frames
+from agent.formats.lines import Lines
 from agent.formats.patterns import RECORD_STEPS, Pattern, PatternError, compile_limited
-from agent.formats.thrift import text_message_wrapper
+from agent.formats.thrift import text_messages
 
 
 def whole_match(regex: str) -> Extractor:
@@ -59,10 +62,9 @@ class SingerText:
         self._host, self._path = host, path
 
     def frame(self, data: bytes, ending: Ending) -> Frames:
-        options, inner = self._options, self._messages.frame(data, ending)
-        starts = list(inner.starts())
-        ends = [*starts[1:], len(data) if ending is Ending.FINAL else inner.consumed] if starts else []
-        records = [data[start:end] for start, end in zip(starts, ends)]
+        options = self._options
+        records, starts, ends, consumed = self._cut(data, ending)
+        count = len(records)
         if self._charset != "utf-8":
             records = [record.decode(self._charset, "replace").encode() for record in records]
         if b"\0" in data:
@@ -71,23 +73,37 @@ class SingerText:
             found = options.keep.run([record.decode(errors="replace") for record in records])
             rows = sorted([*found.hits, *found.cut_off])
             records, starts, ends = pick(records, rows), pick(starts, rows), pick(ends, rows)
-        filtered = len(inner.records) - len(records)
+        filtered = count - len(records)
         if options.transform:
             records = list(map(options.transform.apply, records))
         if prefix := self._prefix():
             records = [prefix + record for record in records]
         if options.messages_per_record > 1 and records:
-            groups = self._groups(records, ends, inner.consumed)
+            groups = self._groups(records, ends, consumed)
             records = [b"".join(records[first:after]) for first, after in groups]
             starts, ends = [starts[first] for first, _ in groups], [ends[after - 1] for _, after in groups]
         if options.trim_newline:
             records = [record.removesuffix(b"\n") for record in records]
         if options.text_message:
-            records = list(map(text_message_wrapper(self._host, self._path, options.zone), records))
-        return Frames(records, inner.consumed, starts.copy, {END_COLUMN: ends}, filtered=filtered)
+            records = text_messages(records, self._host, self._path, options.zone)
+        return Frames(records, consumed, starts.copy, {END_COLUMN: ends}, filtered=filtered)
 
     def end_of_record(self, data: bytes) -> tuple[int, bool]:
         return self._messages.end_of_record(data)
+
+    def _cut(self, data: bytes, ending: Ending) -> tuple[list[bytes], list[int], list[int], int]:
+        """The messages with their line ends, their starts and ends, and how much is consumed."""
+        if isinstance(self._messages, Lines):
+            consumed = data.rfind(b"\n") + 1
+            lines = io.BytesIO(data).readlines()
+            if consumed < len(data) and ending is not Ending.FINAL:
+                lines.pop()
+            bounds = list(accumulate(map(len, lines), initial=0))
+            return lines, bounds[:-1], bounds[1:], consumed
+        inner = self._messages.frame(data, ending)
+        starts = list(inner.starts())
+        ends = [*starts[1:], len(data) if ending is Ending.FINAL else inner.consumed] if starts else []
+        return [data[start:end] for start, end in zip(starts, ends)], starts, ends, inner.consumed
 
     def _prefix(self) -> bytes:
         options = self._options

@@ -1,29 +1,18 @@
 """Thrift's TBinaryProtocol, and Singer's structs in it. Standard library only, for `agent.client`."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
-STOP, BOOL, BYTE, DOUBLE, I16, I32, I64, BINARY, STRUCT, MAP, SET, LIST = (
-    0,
-    2,
-    3,
-    4,
-    6,
-    8,
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-)
+BOOL, BYTE, DOUBLE, I16, I32, I64 = 2, 3, 4, 6, 8, 10
+BINARY, STRUCT, MAP, SET, LIST = 11, 12, 13, 14, 15
 KEY, MESSAGE, NANOS, CHECKSUM, AUDIT_HEADERS = 1, 2, 3, 4, 5  # the fields of a LogMessage
 
 _CODES = {BOOL: "?", BYTE: "b", DOUBLE: "d", I16: "h", I32: "i", I64: "q"}
 _SCALARS = {kind: struct.Struct(">" + code) for kind, code in _CODES.items()}
 _FIELD, _LENGTH, _LIST, _MAP = map(struct.Struct, (">Bh", ">I", ">BI", ">BBI"))
+_BINARY_FIELD, _I64_FIELD = struct.Struct(">BhI").pack, struct.Struct(">Bhq").pack
 _DEEPEST = 16
 _ONE_MESSAGE = _FIELD.pack(LIST, 1) + _LIST.pack(BINARY, 1)
 
@@ -175,27 +164,23 @@ def encode_frame(
     audit_headers: bytes | None = None,
 ) -> bytes:
     """A LogMessage as it stands in a file, behind its length."""
-    values = key, message, nanos, checksum, audit_headers
-    body = encode_struct(zip(range(1, 6), (BINARY, BINARY, I64, I64, STRUCT), values))
-    return _LENGTH.pack(len(body)) + body
+    # Spelt out, since applications call it for each message: `encode_struct` takes four times as long.
+    head = _BINARY_FIELD(BINARY, MESSAGE, len(message))
+    if key is not None:
+        head = _BINARY_FIELD(BINARY, KEY, len(key)) + key + head
+    tail = b"" if nanos is None else _I64_FIELD(I64, NANOS, nanos)
+    if checksum is not None:
+        tail += _I64_FIELD(I64, CHECKSUM, checksum)
+    if audit_headers is not None:
+        tail += _FIELD.pack(STRUCT, AUDIT_HEADERS) + audit_headers
+    return b"".join((_LENGTH.pack(len(head) + len(message) + len(tail) + 1), head, message, tail, b"\0"))
 
 
-def text_message_wrapper(host: str, filename: str, zone: str | None) -> Callable[[bytes], bytes]:
-    """Makes Singer's TextMessages. Their strings are UTF-8, so other bytes become U+FFFD."""
+def text_messages(texts: list[bytes], host: str, filename: str, zone: str | None) -> list[bytes]:
+    """Each as one of Singer's TextMessages. Their strings are UTF-8, so other bytes become U+FFFD."""
+    if not all(map(bytes.isascii, texts)):
+        texts = [text if text.isascii() else text.decode("utf-8", "replace").encode() for text in texts]
     rest = encode_struct([(2, BINARY, host), (3, BINARY, filename), (5, BINARY, zone)])
-
-    def wrap(text: bytes) -> bytes:
-        return join_text_message(text if text.isascii() else text.decode("utf-8", "replace").encode(), rest)
-
-    return wrap
-
-
-def join_text_message(text: bytes, rest: bytes) -> bytes:
-    return b"".join((_ONE_MESSAGE, _LENGTH.pack(len(text)), text, rest))
-
-
-def split_text_message(record: bytes) -> tuple[bytes, bytes]:
-    """The text of one of our TextMessages, and the fields after it."""
-    start = len(_ONE_MESSAGE) + 4
-    end = start + int.from_bytes(record[start - 4 : start], "big")
-    return record[start:end], record[end:]
+    sizes = list(map(len, texts))
+    around = {size: (_ONE_MESSAGE + _LENGTH.pack(size), rest) for size in set(sizes)}
+    return list(map(bytes.join, texts, map(around.__getitem__, sizes)))

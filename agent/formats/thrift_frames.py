@@ -8,28 +8,20 @@ import re
 import struct
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from functools import lru_cache
-from itertools import chain
 from typing import Any
 
 from isal.isal_zlib import crc32
 
 from agent.formats import thrift
 from agent.formats.framing import END_COLUMN, NOT_A_RECORD, Ending, Frames
+from agent.formats.thrift_columns import COLUMNS, MOST_VALUES, read_tails, read_values
 
 WHOLE_FRAME = "as a Thrift frame: "  # starts the reason of a dead letter that kept its envelope
 DAMAGED = NOT_A_RECORD + "damaged or unfinished Thrift bytes"
 LONGEST_FRAME = 256 << 20  # any longer length is damage
 
-_COLUMNS = {
-    (thrift.KEY, thrift.BINARY): "_key",
-    (thrift.NANOS, thrift.I64): "_nanos",
-    (thrift.CHECKSUM, thrift.I64): "_checksum",
-    (thrift.AUDIT_HEADERS, thrift.STRUCT): "_audit_headers",
-}
 _ENVELOPE_BYTES = 1 << 16  # what a frame may have beyond max_record_bytes and still be read at once
 _DAMAGE_BYTES = 1 << 16  # in one dead letter
-_MOST_VALUES = 256  # in a frame, unknown fields included
 _KEY_TAG, _MESSAGE_TAG = b"\x0b\0\1", b"\x0b\0\2"
 _FIRST_TAG = re.compile(b"\x0b\0[\1\2]")
 _head, _field = struct.Struct(">I3sI").unpack_from, struct.Struct(">3sI").unpack_from
@@ -85,7 +77,7 @@ class ThriftFrames:
             at, most = after, most * 4 if after > at else 1
             if most > 1:
                 continue
-            verdict = self._judge(data, at, _MOST_VALUES)
+            verdict = self._judge(data, at, MOST_VALUES)
             if verdict is _Verdict.GOOD:
                 after = at + frame_size(data, at)
                 record, columns = read_frame(data[at:after])
@@ -173,7 +165,7 @@ def frame_size(data: bytes, at: int = 0) -> int:
 
 def read_frame(frame: bytes) -> tuple[bytes, dict[str, Any]]:
     """The record and its columns. Raises ThriftError."""
-    values = _values(frame, 4)
+    values = read_values(frame, 4)
     if (record := values.pop("", None)) is None:
         raise thrift.ThriftError("the frame has no message")
     return record, values
@@ -181,20 +173,8 @@ def read_frame(frame: bytes) -> tuple[bytes, dict[str, Any]]:
 
 def with_envelope(record: bytes, columns: Mapping[str, Sequence[Any]], row: int) -> bytes | None:
     """The frame that `read_frame` would undo, if the record has anything to keep."""
-    values = [columns[name][row] if name in columns else None for name in _COLUMNS.values()]
+    values = [columns[name][row] if name in columns else None for name in COLUMNS.values()]
     return thrift.encode_frame(record, *values) if _has_any(values) else None
-
-
-def _values(data: bytes, at: int) -> dict[str, Any]:
-    """By column name, and the message under the empty name."""
-    values, end = {}, at
-    for id_, kind, start, end in thrift.walk(data, at, len(data), _MOST_VALUES - 2):
-        name = "" if (id_, kind) == (thrift.MESSAGE, thrift.BINARY) else _COLUMNS.get((id_, kind))
-        if name is not None:
-            values[name] = thrift.decode_value(kind, data, start, end)
-    if end + 1 != len(data):
-        raise thrift.ThriftError("bytes follow the struct")
-    return values
 
 
 def _take_run(data: bytes, at: int, most: int, found: _Found, longest: int) -> int:
@@ -223,64 +203,10 @@ def _take_run(data: bytes, at: int, most: int, found: _Found, longest: int) -> i
     if not records:
         return bounds[0]
     keys.pop(len(records), None)
-    count, columns = _alike_tails(tails) or _mixed_tails(tails)
+    count, columns = read_tails(tails)
     if keys:
         columns["_key"] = list(
             keys.values() if len(keys) == count == len(tails) else map(keys.get, range(count))
         )
     found.add(records[:count], bounds[: count + 1], columns)
     return bounds[count]
-
-
-def _alike_tails(tails: list[bytes]) -> tuple[int, dict[str, list[Any]]] | None:
-    """What follows the messages, read a column at a time if it is laid out alike in all of them."""
-    first, count = tails[0], len(tails)
-    joined, width = b"".join(tails), len(first)
-    if width > 512 or len(joined) != width * count or max(map(len, tails)) != width:
-        return None
-    try:
-        fields = list(thrift.walk(first, 0, width, _MOST_VALUES - 2))
-        names = [_COLUMNS[field[:2]] for field in fields]
-        if "_key" in names or (fields[-1][3] if fields else 0) + 1 != width:
-            return None
-        for place in _layout_bytes(first, 0, width):
-            if joined[place::width].count(first[place]) != count:
-                return None
-    except (thrift.ThriftError, KeyError):
-        return None
-    columns = {}
-    for name, (_, kind, start, end) in zip(names, fields):
-        cell = _cell(start, "q" if kind == thrift.I64 else f"{end - start}s", width - end)
-        columns[name] = list(chain.from_iterable(cell.iter_unpack(joined)))
-    return count, columns
-
-
-@lru_cache(64)
-def _cell(before: int, code: str, after: int) -> struct.Struct:
-    return struct.Struct(f">{before}x{code}{after}x")
-
-
-def _layout_bytes(data: bytes, at: int, limit: int) -> list[int]:
-    """The places of a struct's types, ids and lengths: of all but its plain values."""
-    places = [limit - 1]
-    for _, kind, start, end in thrift.walk(data, at, limit):
-        places += range(start - 3, start)
-        if kind == thrift.STRUCT:
-            places += _layout_bytes(data, start, end)
-        elif kind >= thrift.BINARY:
-            places += range(start, start + 4 if kind == thrift.BINARY else end)
-    return places
-
-
-def _mixed_tails(tails: list[bytes]) -> tuple[int, dict[str, list[Any]]]:
-    """As far as they are well formed."""
-    rows = []
-    for tail in tails:
-        try:
-            values = _values(tail, 0)
-        except thrift.ThriftError:
-            break
-        if "" in values or "_key" in values:
-            break
-        rows.append(values)
-    return len(rows), {name: [row.get(name) for row in rows] for name in set().union(*rows)}

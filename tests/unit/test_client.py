@@ -53,6 +53,13 @@ def test_a_writer_rotates_by_rename(tmp_path):
     ]
 
 
+def test_writers_of_one_topic_never_write_to_a_rotated_file(tmp_path):
+    with ThriftWriter(tmp_path, "t") as first, ThriftWriter(f"{tmp_path}/", "t") as second:
+        for writer in first, second, first:
+            writer.write("x")
+    assert [len(decoded(path)) for path in tmp_path.iterdir()] == [3]
+
+
 def test_the_handler_writes_the_formatted_record_and_its_key(tmp_path):
     log = logging.Logger("shop")
     log.addHandler(handler := ThriftHandler(tmp_path, "t"))

@@ -6,7 +6,7 @@ from zlib import crc32
 import pytest
 
 from agent.formats.framing import Ending
-from agent.formats.thrift import LoggingAuditHeaders, encode_frame
+from agent.formats.thrift import BINARY, I64, LoggingAuditHeaders, encode_frame, encode_struct
 from agent.formats.thrift_frames import ThriftFrames
 
 HEADERS = LoggingAuditHeaders("host", "log", 1, 2, 3, 4, True)
@@ -65,6 +65,39 @@ def test_a_wrong_length_holds_up_nothing(length, place):
     bad[place : place + 4] = length.to_bytes(4)
     frames = ThriftFrames(1 << 20).frame(bytes(bad) + encode_frame(b"good"), Ending.OPEN)
     assert (frames.records, [reject[:2] for reject in frames.rejects]) == ([b"good"], [(0, len(bad))])
+
+
+def framed(body):
+    return len(body).to_bytes(4) + body
+
+
+def test_frames_of_mixed_shapes_keep_their_own_fields():
+    random, data, expected = Random(1), b"", []
+    for number in range(500):
+        message = b"%d" % number
+        values = b"k" + message, number, crc32(message), HEADERS._replace(sequence=number).encode()
+        key, nanos, checksum, headers = values = [random.choice([value, None]) for value in values]
+        unknown = random.choice([(9, BINARY, b"u" * random.randrange(7)), (8, I64, number), (9, I64, None)])
+        data += framed(encode_frame(message, *values)[4:-1] + encode_struct([unknown]))
+        expected.append((message, key, nanos, checksum, headers, len(data)))
+    assert read(data) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        b"\x0c\0\x09" * 10_000 + b"\0" * 10_000,
+        b"\x0f\0\x09" + b"\x0f\0\0\0\1" * 10_000 + b"\3\0\0\0\0",
+        b"\x0f\0\x09\x0c\x7f\xff\xff\xff",
+        b"\x0d\0\x09\3\3\xff\xff\xff\xff",
+    ],
+    ids=["deep structs", "deep lists", "long list", "long map"],
+)
+def test_a_frame_past_the_limits_is_damage(field):
+    good, bad = encode_frame(b"good"), framed(encode_frame(b"bad")[4:-1] + field + b"\0")
+    rows, rejects = read(good * 5 + bad + good)
+    assert [row[0] for row in rows] == [b"good"] * 6
+    assert rejects == [(len(good) * 5, len(good) * 5 + len(bad))]
 
 
 @pytest.mark.parametrize("seed", range(20))
