@@ -12,17 +12,23 @@ _MONTH_NAME = f"(?P<month_name>{'|'.join(MONTHS)})"
 _WEEKDAY = "(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun)"
 _OFFSET = r"(?P<offset>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _FRACTION = r"(?:[.,](?P<fraction>\d+))?"
-_CLOCK = rf"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d){_FRACTION}"
+_CLOCK = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?(?: ?(?P<half>[ap]m))?"
+_YEAR, _DAY = r"(?P<year>\d{4})", r"(?P<day>\d\d?)"
+# An offset, less the name that Go, Java or JavaScript put after it; or else a zone's abbreviation.
+_ZONE = (
+    rf"(?: ?(?:(?:UTC|GMT)(?=[+-]))?{_OFFSET}(?: [a-z]{{3,5}}|\[[\w/+-]+\]| \([a-z ]+\))?"
+    r"| (?P<zone_name>[a-z]{3,5}))?"
+)
 
 _COMMON = (
-    rf"(?P<year>\d{{4}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T ]{_CLOCK}(?: ?{_OFFSET})?",
-    rf"{_MONTH_NAME} +(?P<day>\d\d?) (?:(?P<year>\d{{4}}) )?{_CLOCK}",
-    rf"(?P<day>\d\d?)/{_MONTH_NAME}/(?P<year>\d{{4}}):{_CLOCK}(?: {_OFFSET})?",
-    rf"{_WEEKDAY} {_MONTH_NAME} +(?P<day>\d\d?) {_CLOCK} (?P<year>\d{{4}})",
-    rf"{_WEEKDAY}, (?P<day>\d\d?) {_MONTH_NAME} (?P<year>\d{{4}}) {_CLOCK} {_OFFSET}",
+    rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.]{_DAY}(?:[T_]| +){_CLOCK}{_ZONE}",
+    rf"(?:{_WEEKDAY},? )?{_MONTH_NAME} +{_DAY},? (?:{_YEAR},? )?{_CLOCK}{_ZONE}",
+    rf"(?:{_WEEKDAY},? )?{_DAY}[-/ ]{_MONTH_NAME}[-/ ]{_YEAR}[: ]{_CLOCK}{_ZONE}",
+    rf"{_WEEKDAY} {_MONTH_NAME} +{_DAY} {_CLOCK}{_ZONE} {_YEAR}",
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)T(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_FRACTION}{_OFFSET}?",
     # From 2001 to 2096, so that few other numbers pass for a time.
     r"(?P<epoch>[1-3]\d{9})(?:\.(?P<fraction>\d+))?",
-    r"(?P<epoch>[1-3]\d{9})(?P<fraction>\d{3})",
+    r"(?P<epoch>[1-3]\d{9})(?P<fraction>(?:\d{3}){1,3})",
 )
 _NAMED = {
     "epoch": r"(?P<epoch>\d{1,11})(?:\.(?P<fraction>\d+))?",

@@ -44,7 +44,7 @@ class _Readings(dict[str, str | None]):
             return None
         if len(self) >= _MAX_REMEMBERED:
             self.clear()
-        reading = self[text] = self._read(text.strip(" "))
+        reading = self[text] = self._read(text.strip(" \t"))
         return reading
 
     def _read(self, text: str) -> str | None:
