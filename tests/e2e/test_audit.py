@@ -183,3 +183,15 @@ def test_container_logs_with_an_open_record_have_no_false_gap(site, audited):
     daemon.stop()
     report = audited.verify()
     assert (report["verified"], report["findings"]) == (3, [])
+
+
+def test_a_removed_sinks_own_records_are_accounted_for_as_dead_letters(site, audited, dead_address):
+    far = {"far": {"type": "beanstalk", "server": dead_address}}
+    audited.configure(more=far, sinks="out", chunkers={"odd": {"regex": "[13579]$", "sinks": "far"}})
+    append(site.log, numbered(0, 100))
+    site.once("--timeout", "200ms", status=1)
+    audited.configure()
+    append(site.log, numbered(100, 200))
+    site.once()
+    audited.verify()
+    assert sum(entry.get("dead_lettered", 0) for entry in audited.entries()) == 50
