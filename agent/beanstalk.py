@@ -27,6 +27,7 @@ class Session:
         self.client = greenstalk.Client(link, encoding=None, use=tube, watch=tube)
         stats = self.client.stats()
         self.server_id = str(stats["id"])  # new each time that the server starts
+        self.hostname = str(stats["hostname"])
         self.max_job_bytes = stats["max-job-size"]
         # Each reader takes all the replies to its own commands, so neither buffers the other's.
         self._reader = link.makefile("rb", _READ_BYTES)

@@ -5,12 +5,12 @@ server, which walks through all of a connection's jobs at every command, has few
 """
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Collection
 from functools import partial
+from itertools import chain
 
-from agent.beanstalk import Connection
+from agent.beanstalk import Connection, Session
 from agent.bell import Bell
 from agent.config.beanstalk import BeanstalkSourceConfig
 from agent.formats.charsets import charset_in_use
@@ -18,6 +18,7 @@ from agent.model import Batch, Origin, Outlet, Position
 from agent.network import describe_network
 from agent.sources import beanstalk_jobs
 from agent.sources.beanstalk_jobs import Jobs
+from agent.sources.beanstalk_runs import Runs
 from agent.sources.cutter import reject_oversize
 from agent.sources.rules import Rules
 from agent.trouble import Troubles
@@ -32,28 +33,39 @@ _SHORTEST_TTR = 1
 
 
 class _Hold:
-    """A batch whose jobs are reserved."""
+    """The jobs that one connection has reserved: one batch, unless they are of several runs of the server."""
 
-    def __init__(self, batch: Batch, lanes: Collection[str]) -> None:
-        self.batch = batch
-        self.position = Position(batch.end, batch.end)
-        self.unstored = {lane: _LaneReceipt(self, lane) for lane in lanes}
+    def __init__(self, batches: list[Batch], lanes: Collection[str]) -> None:
+        self.batches = batches
+        self.unstored = [
+            {lane: _LaneReceipt(self, part, lane) for lane in lanes} for part in range(len(batches))
+        ]
         self.bell = Bell()
 
+    @property
+    def is_stored(self) -> bool:
+        return not any(self.unstored)
+
     async def is_stored_within(self, seconds: float | None) -> bool:
-        if self.unstored:
+        if not self.is_stored:
             await self.bell.wait(seconds)
-        return not self.unstored
+        return self.is_stored
+
+    def deliver(self, outlet: Outlet, lanes: Collection[str]) -> None:
+        for batch, unstored in zip(self.batches, self.unstored):
+            if receipts := {lane: unstored[lane] for lane in lanes if lane in unstored}:
+                outlet.deliver(batch, Position(batch.end, batch.end), receipts)
 
 
 class _LaneReceipt:
-    def __init__(self, hold: _Hold, lane: str) -> None:
+    def __init__(self, hold: _Hold, part: int, lane: str) -> None:
         self._hold = hold
+        self._part = part
         self._lane = lane
 
     def stored(self, position: Position) -> None:
-        del self._hold.unstored[self._lane]
-        if not self._hold.unstored:
+        del self._hold.unstored[self._part][self._lane]
+        if self._hold.is_stored:
             self._hold.bell.ring()
 
 
@@ -64,6 +76,7 @@ class BeanstalkSource:
         self._config = config
         self._charset = charset_in_use(rules.charset, None)
         self._max_record_bytes = rules.max_record_bytes
+        self._runs = Runs(config.server, rules.scratch_dir)
         self._outlet = outlet
         self._subject = f"stream {stream}: beanstalk {config.server}"
         self._idle: list[Connection] = []
@@ -92,7 +105,7 @@ class BeanstalkSource:
         """
         if len(self._holds) < 2 or self._finishing:
             return 0.0
-        latest = next(reversed(self._holds)).batch
+        latest = next(reversed(self._holds)).batches[-1]
         is_full = len(latest.records) * 2 >= min(BATCH_JOBS, self._outlet.most_records or BATCH_JOBS)
         return 0.0 if is_full else latest.read_at + _GATHER_SECONDS * 4 ** len(self._holds) - time.time()
 
@@ -106,7 +119,7 @@ class BeanstalkSource:
         most = min(BATCH_JOBS, self._outlet.most_records or BATCH_JOBS)
         wait = 0 if self._finishing else _WAIT_SECONDS
         try:
-            jobs = await connection.run(partial(beanstalk_jobs.reserve, config.tube, most, wait))
+            runs = await connection.run(partial(self._reserve, most, wait))
         except asyncio.CancelledError:
             connection.close()
             raise
@@ -117,24 +130,27 @@ class BeanstalkSource:
             await asyncio.sleep(RECONNECT_SECONDS)
             return
         self._troubles.resolve(self._subject)
-        if not jobs.ids:
+        if not runs:
             self._idle.append(connection)
             self._finished = not wait
             return
-        hold = _Hold(self._batch(jobs), self._outlet.lanes)
-        self._holds[hold] = asyncio.create_task(self._keep(hold, jobs.ids, connection))
-        self._outlet.deliver(hold.batch, hold.position, dict(hold.unstored))
+        hold = _Hold([self._batch(run, jobs) for run, jobs in runs.items()], self._outlet.lanes)
+        ids = list(chain.from_iterable(jobs.ids for jobs in runs.values()))
+        self._holds[hold] = asyncio.create_task(self._keep(hold, ids, connection))
+        hold.deliver(self._outlet, self._outlet.lanes)
 
-    def _batch(self, jobs: Jobs) -> Batch:
+    def _reserve(self, most: int, wait: int, session: Session) -> dict[str, Jobs]:
+        jobs = beanstalk_jobs.reserve(self._config.tube, most, wait, session)
+        return self._runs.split(jobs, session) if jobs.ids else {}
+
+    def _batch(self, run: str, jobs: Jobs) -> Batch:
         bodies = jobs.bodies
         if self._charset != "utf-8":
             bodies = [body.decode(self._charset, "replace").encode() for body in bodies]
         records = [body.removesuffix(b"\n") for body in bodies]
-        # Job numbers start over when a server without a binlog does, so they need its id beside them.
-        identity = hashlib.sha256(f"{self._config.server} {jobs.server_id}".encode()).hexdigest()[:24]
         start = self._bytes_read
         self._bytes_read += sum(map(len, records)) + len(records)
-        origin = Origin(self._stream, identity, "")
+        origin = Origin(self._stream, run, "")
         batch = Batch(origin, start, self._bytes_read, records, jobs.ids.copy, time.time())
         reject_oversize(batch, self._max_record_bytes)
         return batch
@@ -170,7 +186,7 @@ class BeanstalkSource:
 
     async def close(self, deadline: float) -> None:
         """Once the lanes have closed: delete what they stored, and leave the rest in the tube."""
-        if stored := [task for hold, task in self._holds.items() if not hold.unstored]:
+        if stored := [task for hold, task in self._holds.items() if hold.is_stored]:
             await asyncio.wait(stored, timeout=max(0.0, deadline - time.monotonic()))
         tasks = list(self._holds.values())
         for task in tasks:
@@ -183,8 +199,7 @@ class BeanstalkSource:
 
     def rewind(self, lane: str) -> None:
         for hold in self._holds:
-            if receipt := hold.unstored.get(lane):
-                self._outlet.deliver(hold.batch, hold.position, {lane: receipt})
+            hold.deliver(self._outlet, [lane])
 
     def finish(self) -> None:
         self._finishing = True

@@ -1,12 +1,17 @@
 import asyncio
+import shutil
 import time
 from types import SimpleNamespace
+
+import pytest
 
 from agent.config.beanstalk import BeanstalkSourceConfig
 from agent.config.schema import StreamConfig
 from agent.sources.beanstalk import BeanstalkSource
+from agent.sources.beanstalk_runs import run_of
 from agent.sources.rules import Rules
 from tests.servers.beanstalkd import Beanstalkd
+from tests.waiting import wait_until
 
 
 class RecordingOutlet:
@@ -19,9 +24,10 @@ class RecordingOutlet:
         self.deliveries.append(SimpleNamespace(batch=batch, position=position, receipts=receipts))
 
 
-async def read_all(server, outlet):
+async def read_all(server, outlet, state_dir=None):
     config = BeanstalkSourceConfig(server=server.address)
-    source = BeanstalkSource("s", config, Rules("s", StreamConfig(beanstalk=config, sinks={"a": {}})), outlet)
+    rules = Rules("s", StreamConfig(beanstalk=config, sinks={"a": {}}), state_dir)
+    source = BeanstalkSource("s", config, rules, outlet)
     source.finish()
     await asyncio.wait_for(source.run(), 15)
     return source
@@ -48,16 +54,55 @@ def test_a_rewind_repeats_to_one_lane_what_it_has_not_stored():
         assert server.count() == 1
 
 
-def test_job_numbers_that_start_over_get_another_origin():
-    async def first_batch(server):
-        server.put([b"same"])
-        outlet = RecordingOutlet()
-        await (await read_all(server, outlet)).close(0)
-        return outlet.deliveries[0].batch
+def identities(server, state_dir):
+    """What document ids are made of, for each job. The jobs stay in the tube."""
 
-    with Beanstalkd() as server:
-        before = asyncio.run(first_batch(server))
-        server.restart()
-        after = asyncio.run(first_batch(server))
-    assert before.offsets() == after.offsets() == [1]
-    assert before.origin.id != after.origin.id
+    async def look():
+        outlet = RecordingOutlet()
+        await (await read_all(server, outlet, str(state_dir))).close(0)
+        return [(each.batch.origin.id, job) for each in outlet.deliveries for job in each.batch.offsets()]
+
+    found = asyncio.run(look())
+    wait_until(lambda: not server.count(states=["reserved"]), what="the jobs to return")
+    return found
+
+
+@pytest.mark.parametrize("restarts", [1, 2])
+@pytest.mark.parametrize("binlog", [None, "binlog"])
+def test_a_job_number_given_out_again_has_another_origin(tmp_path, binlog, restarts):
+    with Beanstalkd(binlog and tmp_path / binlog) as server:
+        server.put([b"same"])
+        [(origin, job)] = identities(server, tmp_path)
+        server.stop()
+        if binlog:  # as after a power cut, but worse
+            shutil.rmtree(tmp_path / binlog)
+            (tmp_path / binlog).mkdir()
+        server.start()
+        if restarts == 2:
+            wait_until(lambda: server.stats()["uptime"] >= 1)
+        server.put([b"same"])
+        if restarts == 2:
+            server.restart()
+            server.put([b"same"] * (not binlog))
+        [(later_origin, later_job)] = identities(server, tmp_path)
+    assert later_job == job and later_origin != origin
+
+
+def test_a_job_keeps_its_identity_through_restarts_of_the_server(tmp_path):
+    with Beanstalkd(tmp_path / "binlog") as server:
+        known = []
+        for _ in range(3):
+            server.put([b"same"])
+            found = identities(server, tmp_path)
+            assert found[:-1] == known and found[-1][0] not in dict(known)
+            known = found
+            # Ages are in whole seconds, so a run shorter than that cannot be told from the next.
+            later = time.time() + 1.1
+            wait_until(lambda later=later: time.time() > later)
+            assert identities(server, tmp_path) == known
+            server.restart()
+
+
+@pytest.mark.parametrize(("born_by", "run"), [(10, "a"), (10.5, "b"), (20.9, "b"), (21.1, None)])
+def test_in_doubt_a_job_goes_to_the_later_run(born_by, run):
+    assert run_of(born_by, {"a": 10, "b": 20}) == run
