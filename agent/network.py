@@ -82,6 +82,20 @@ class Tls:
 
 
 @contextmanager
+def without_system_certificates() -> Iterator[None]:
+    """Contexts made meanwhile skip the system's bundle, and so trust less."""
+    before = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["SSL_CERT_FILE"]
+        else:
+            os.environ["SSL_CERT_FILE"] = before
+
+
+@contextmanager
 def _blaming(subject: str) -> Iterator[None]:
     try:
         yield

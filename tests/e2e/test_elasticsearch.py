@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 from base64 import b64encode
 from collections import Counter
@@ -7,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.installation import append, numbered
+from tests.servers.beanstalkd import Beanstalkd
 from tests.servers.gateway import Gateway, make_certificate
 from tests.waiting import wait_until
 
@@ -88,6 +90,25 @@ def test_a_restart_of_the_server_loses_nothing(site, opensearch, search):
     daemon.stop()
 
 
+@pytest.mark.parametrize("workers", [(), ("-w", 2)])
+def test_jobs_that_outlive_a_restart_of_beanstalkd_are_stored_once(site, search, gateway, tmp_path, workers):
+    lines = numbered(0, 100)
+    gateway.rejects = lambda document: document["message"] == lines[50].decode()  # so that none is deleted
+    with Beanstalkd(tmp_path / "binlog") as queue:
+        queue.put(lines)
+        sink = {"type": "elasticsearch", "servers": [gateway.url], "index_prefix": search.prefix}
+        jobs = {"beanstalk": {"server": queue.address}, "format": "text", "sinks": "search"}
+        site.configure({"search": sink}, {"jobs": jobs})
+        daemon = site.start(*workers)
+        daemon.wait_for_log("429", 40)
+        queue.restart()
+        queue.put([lines[0]])
+        gateway.rejects = lambda document: False
+        wait_until(lambda: not queue.count(), 40, "the deletes")
+        daemon.stop()
+    search.expect([lines[0], *lines])
+
+
 def test_f39_only_rejected_items_are_sent_again(site, search, gateway):
     lines = numbered(0, 100)
     busy = {line.decode() for line in lines[::3]}
@@ -146,6 +167,45 @@ def test_a_blocked_current_index_is_waited_for(site, opensearch, search):
     site.start().wait_for_log("cluster_block_exception")
     opensearch.request("PUT", f"/{search.prefix}/_settings", {"index.blocks.write": False})
     search.expect(numbered(0, 10))
+
+
+def test_a_document_that_a_pipeline_fails_holds_up_nothing(site, opensearch, search):
+    processor = {"fail": {"if": "ctx.message == 'b'", "message": "not wanted"}}
+    opensearch.request("PUT", f"/_ingest/pipeline/{search.prefix}", {"processors": [processor]})
+    opensearch.request("PUT", f"/{search.prefix}", {"settings": {"default_pipeline": search.prefix}})
+    append(site.log, [b"a", b"b", b"c"])
+    search.configure(index_rotation="none")
+    daemon = site.start()
+    daemon.wait_for_log("not wanted")
+    search.expect([b"a", b"c"])
+    daemon.stop()
+    assert ["not wanted" in letter["reason"] for letter in site.dead_letters()] == [True]
+
+
+def test_a_shard_without_a_primary_is_named_and_waited_for(site, opensearch, search):
+    placement = "index.routing.allocation.require._name"
+    opensearch.request("PUT", f"/{search.prefix}?wait_for_active_shards=0", {"settings": {placement: "gone"}})
+    append(site.log, numbered(0, 10))
+    search.configure(index_rotation="none", request_timeout="4s")
+    try:
+        site.start().wait_for_log("unavailable_shards_exception")
+    finally:
+        opensearch.request("PUT", f"/{search.prefix}/_settings", {placement: None})
+    search.expect(numbered(0, 10))
+
+
+def test_a_429_that_no_wait_would_cure_shrinks_the_requests(site, search, gateway):
+    def weigh():
+        size = 1000 * len(gateway.requests[-1])
+        sizes = f"all_bytes=0, coordinating_operation_bytes={size}, max_coordinating_and_primary_bytes=30000"
+        error = {"type": "es_rejected_execution_exception", "reason": f"rejected execution [{sizes}]"}
+        return (429, json.dumps({"error": error}).encode()) if size > 30000 else None
+
+    gateway.intercept = weigh
+    append(site.log, numbered(0, 100))
+    search.configure(gateway.url)
+    site.once("--timeout", "10")
+    search.expect(numbered(0, 100))
 
 
 def test_a_data_stream(site, opensearch, search):
@@ -260,3 +320,14 @@ def test_tls_trusts_only_what_it_is_told_to(site, opensearch, search, tmp_path):
         search.configure(gateway.url, verify_certificates=False, **identity)
         site.once()
     search.expect(numbered(0, 20))
+
+
+def test_a_renewed_certificate_is_used(site, opensearch, search, tmp_path):
+    server, own, renewed = (make_certificate(tmp_path, name) for name in ("server", "own", "renewed"))
+    append(site.log, numbered(0, 10))
+    with Gateway(opensearch, server, client_ca=renewed[0]) as gateway:
+        search.configure(gateway.url, ca_file=server[0], cert_file=own[0], key_file=own[1])
+        site.start().wait_for_log("error: sink search")
+        for source, target in zip(renewed, own):
+            shutil.copy(source, target)
+        search.expect(numbered(0, 10))

@@ -12,14 +12,16 @@ from collections import deque
 from typing import ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
-from elastic_transport import AiohttpHttpNode, ConnectionTimeout, HttpHeaders, NodeConfig, TransportError
-
 from agent import __version__
 from agent.config.elasticsearch import ElasticsearchConfig
 from agent.model import SinkError
-from agent.network import Tls, describe_network, describe_silence
+from agent.network import Tls, describe_network, describe_silence, without_system_certificates
 from agent.sinks.elasticsearch.replies import describe_refusal
 from agent.trouble import Troubles
+
+# On import aiohttp loads the bundle twice, which takes 2 MB, into contexts that ours replaces.
+with without_system_certificates():
+    from elastic_transport import AiohttpHttpNode, ConnectionTimeout, HttpHeaders, NodeConfig, TransportError
 
 _BULK = "/_bulk?filter_path=errors,error,items.*.status,items.*.error&timeout=%dms"
 _REST_SECONDS = 60.0  # for which a server that failed is asked last

@@ -16,6 +16,11 @@ _NOT_THE_DOCUMENT = re.compile(
     r"|illegal_argument_exception: (no write index|pipeline with id|Validation Failed)"
 )
 _INDEX_IS_SHUT = ("index_closed_exception", "cluster_block_exception", "index_not_found_exception")
+_DISK_IS_FULL = "[FORBIDDEN/12/"  # early releases of 7 answer 403 to this block, and later ones 429
+# What a 429 says was needed, and what the server would allow if it had nothing else to do.
+_NEED_AND_LIMIT = re.compile(
+    r"(?:_operation_bytes=|size \[)(\d+)(?:, max_\w+_bytes=|\] bytes, which exceeds [a-z ]+\[)(\d+)"
+)
 
 
 class _Error(Struct):
@@ -36,10 +41,12 @@ class Item(Struct):
         return _describe(self.status, self.error)
 
     def verdict(self, index_is_current: bool) -> Verdict:
-        if self.status == 413:
-            return Verdict.TOO_LARGE
         error = str(self.error)
-        if self.status in (400, 403, 404) and error.startswith(_INDEX_IS_SHUT):
+        if is_too_large(self.status, error):
+            return Verdict.TOO_LARGE
+        if error.startswith("fail_processor_exception"):  # a 500, but an ingest pipeline's decision
+            return Verdict.REFUSED
+        if self.status in (400, 403, 404) and error.startswith(_INDEX_IS_SHUT) and _DISK_IS_FULL not in error:
             # An old index may be shut for good, and one late event must not hold up all the others.
             return Verdict.RETRY if index_is_current else Verdict.REFUSED
         return Verdict.REFUSED if self.status == 400 and not _NOT_THE_DOCUMENT.match(error) else Verdict.RETRY
@@ -63,6 +70,12 @@ def failed_items(body: bytes, count: int) -> Iterator[tuple[int, Item]]:
     for position, item in enumerate(items):
         if item.status not in (200, 201, 409):
             yield position, item
+
+
+def is_too_large(status: int, reason: str) -> bool:
+    """A 429 usually passes, but not when the request alone is over the server's memory for indexing."""
+    sizes = _NEED_AND_LIMIT.search(reason) if status == 429 else None
+    return status == 413 or bool(sizes and int(sizes[1]) > int(sizes[2]))
 
 
 def describe_refusal(status: int, body: bytes) -> str:

@@ -14,7 +14,7 @@ from agent.sinks.elasticsearch.bulk import Piece, cut_requests, encode
 from agent.sinks.elasticsearch.cluster import Cluster
 from agent.sinks.elasticsearch.indexes import Placement, current_index
 from agent.sinks.elasticsearch.probe import probe_index
-from agent.sinks.elasticsearch.replies import describe_refusal, failed_items
+from agent.sinks.elasticsearch.replies import describe_refusal, failed_items, is_too_large
 
 log = logging.getLogger("tailrace")
 
@@ -68,11 +68,13 @@ class ElasticsearchSink(Sink):
     async def _request(self, cluster: Cluster, pieces: list[Piece]) -> list[Failure]:
         document_type = self._document_type
         bodies, placements = zip(*(encode(self._config, piece.parcel, document_type) for piece in pieces))
-        answer = await cluster.bulk(b"".join(bodies), self._config.request_timeout)
+        body = b"".join(bodies)
+        del bodies  # or each request in flight would be held twice
+        answer = await cluster.bulk(body, self._config.request_timeout)
         if answer.status == 200:
             return self._judge(answer.body, pieces, placements)
         reason = f"{answer.server}: {describe_refusal(answer.status, answer.body)}"
-        if answer.status == 413:
+        if is_too_large(answer.status, reason):
             return _fail(pieces, Verdict.TOO_LARGE, f"{reason}: too large for one request")
         if document_type and "unknown parameter [_type]" in reason:
             if self._document_type:

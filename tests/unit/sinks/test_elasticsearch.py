@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 import time
 from datetime import UTC, datetime, timedelta, timezone
 
@@ -12,10 +15,12 @@ from agent.model import Batch, ConfigError, Origin, Parcel, SinkError, Verdict
 from agent.sinks.elasticsearch.bulk import cut_requests, encode
 from agent.sinks.elasticsearch.cluster import Cluster
 from agent.sinks.elasticsearch.replies import failed_items
+from tests.servers.gateway import make_certificate
 from tests.unit.sinks.parcels import parcel
 
 NOW = datetime(2021, 1, 3, 12, tzinfo=UTC)  # a Sunday in the last week of 2020
 DAY = 86400
+BUSY = "es_rejected_execution_exception"
 
 
 def make(events, origin="file", read_at=None, first_seen=()):
@@ -137,6 +142,17 @@ def test_requests_hold_each_record_once_within_the_limits(groups, max_bytes, max
         (400, "validation_exception", "this action would add [2] total shards", Verdict.RETRY),
         (403, "security_exception", "action is unauthorized", Verdict.RETRY),
         (429, "cluster_block_exception", "disk usage exceeded flood-stage watermark", Verdict.RETRY),
+        (
+            403,
+            "cluster_block_exception",
+            "index [a] blocked by: [FORBIDDEN/12/index read-only",
+            Verdict.RETRY,
+        ),
+        (403, "cluster_block_exception", "index [a] blocked by: [FORBIDDEN/8/index write", Verdict.REFUSED),
+        (429, BUSY, "primary_operation_bytes=9, max_primary_bytes=10]", Verdict.RETRY),
+        (429, BUSY, "primary_operation_bytes=11, max_primary_bytes=10]", Verdict.TOO_LARGE),
+        (429, BUSY, "size [11] bytes, which exceeds the maximum allowed limit of [10]", Verdict.TOO_LARGE),
+        (500, "fail_processor_exception", "not wanted", Verdict.REFUSED),
         (503, "unavailable_shards_exception", "primary shard is not active", Verdict.RETRY),
     ],
 )
@@ -158,6 +174,16 @@ def test_sinks_that_connect_alike_share_their_connections(run):
     assert first is second and first is not other
     for cluster in first, second, other:
         run(cluster.leave())
+
+
+def test_the_systems_certificates_are_loaded_only_for_our_own_context(tmp_path):
+    script = """
+from agent.sinks.elasticsearch.cluster import Tls
+from aiohttp.connector import _SSL_CONTEXT_VERIFIED as unused
+print(len(unused.get_ca_certs()), len(Tls(None, None, None).context.get_ca_certs()))
+"""
+    environment = os.environ | {"SSL_CERT_FILE": make_certificate(tmp_path, "system")[0]}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"0 1\n"
 
 
 def load(**options):
