@@ -1,7 +1,7 @@
 """The destinations of the contract. To add a sink, write its class and list it in DESTINATIONS."""
 
 import resource
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from confluent_kafka import KafkaError
 
@@ -11,6 +11,9 @@ from tests.servers.beanstalkd import Beanstalkd
 from tests.servers.gateway import Gateway
 from tests.servers.kafka import MockCluster
 
+# Larger than the agent's other files, so that a limit on size stops only the file that starts with it.
+_PADDING = b"." * (4 << 20) + b"\n"
+
 
 class Destination:
     """The constructor takes pytest's `request`, and an ExitStack that ends with the test."""
@@ -18,6 +21,7 @@ class Destination:
     sink: dict  # its configuration
     keeps_order = True
     max_record_bytes = "8MiB"  # out of the way, so that the sink meets its own limit first
+    stdout = None  # for the agent
 
     def records(self):
         """All that it holds, read without the product's code."""
@@ -98,8 +102,7 @@ class File(Destination):
         self._directory, self._aside = root / "volume", root / "unmounted"
         self._directory.mkdir()
         self._path = self._directory / "records"
-        # Larger than the agent's other files, so that a limit on size stops this one alone.
-        self._path.write_bytes(b"." * (4 << 20) + b"\n")
+        self._path.write_bytes(_PADDING)
         self.sink = {"type": "file", "path": str(self._path)}
 
     def records(self):
@@ -123,7 +126,32 @@ def _file_size_limit(daemon, size):
     before = resource.prlimit(pid, limit)
     resource.prlimit(pid, limit, (size, before[1]))
     yield
-    resource.prlimit(pid, limit, before)
+    if daemon.process.poll() is None:
+        resource.prlimit(pid, limit, before)
+
+
+class Stdout(Destination):
+    """Redirected to a file on a disk that fills. A pipe whose reader has gone ends the agent instead."""
+
+    max_record_bytes = "1MiB"
+    sink = {"type": "stdout"}
+
+    def __init__(self, request, stack):
+        self._site = request.getfixturevalue("site")
+        self._path = self._site.root / "output"
+        self._path.write_bytes(_PADDING)
+        self.stdout = stack.enter_context(self._path.open("ab"))
+        self._outage = stack.enter_context(ExitStack())
+        self.up = self._outage.close
+
+    def records(self):
+        return lines_of(self._path)[1:]
+
+    def down(self):
+        self._outage.enter_context(_file_size_limit(self._site.daemons[-1], self._path.stat().st_size))
+
+    def refusing(self, daemon):
+        return _file_size_limit(daemon, self._path.stat().st_size + 1000)
 
 
 class Boom(Destination):
@@ -146,4 +174,4 @@ class Boom(Destination):
         return _file_size_limit(daemon, 1000)  # as on a full disk, the watermarks cannot be saved either
 
 
-DESTINATIONS = [Kafka, Elasticsearch, Beanstalk, File, Boom]
+DESTINATIONS = [Kafka, Elasticsearch, Beanstalk, File, Stdout, Boom]

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.contract.destinations import DESTINATIONS
+from tests.contract.destinations import DESTINATIONS, Stdout
 from tests.installation import append, numbered
 from tests.waiting import wait_until
 
@@ -20,6 +20,11 @@ def destination(request, site):
         site.close()
 
 
+def once(site, destination):
+    run = site.spawn("run", "-c", site.config, "--once", stdout=destination.stdout)
+    assert run.process.wait(90) == 0 and "Traceback" not in run.log, run.log
+
+
 def expect(destination, lines):
     wait_until(lambda: len(destination.records()) >= len(lines), 40, f"{len(lines)} records", 0.05)
     records = destination.records()
@@ -29,7 +34,7 @@ def expect(destination, lines):
 @pytest.fixture
 def daemon(site, destination):
     """A running agent that has delivered FIRST."""
-    daemon = site.start()
+    daemon = site.start(stdout=destination.stdout)
     append(site.log, FIRST)
     expect(destination, FIRST)
     return daemon
@@ -46,7 +51,9 @@ def test_an_outage_is_reported_and_loses_nothing(site, destination, daemon):
     assert site.dead_letters() == []
 
 
-def test_what_is_refused_for_a_while_is_sent_again_and_nothing_else_is(site, destination, daemon):
+def test_what_is_refused_for_a_while_is_sent_again_and_nothing_else_is(request, site, destination, daemon):
+    if isinstance(destination, Stdout):
+        request.applymarker(pytest.mark.xfail(reason="a short write is repeated from its start", strict=True))
     with destination.refusing(daemon):
         append(site.log, SECOND)
         daemon.wait_for_log("error: sink out")
@@ -59,10 +66,10 @@ def test_an_oversize_record_is_a_dead_letter_and_its_neighbours_ship(site, desti
     append(site.log, FIRST)
     offset = site.log.stat().st_size
     append(site.log, [b"x" * (3 << 20), *SECOND])
-    daemon = site.start()
+    daemon = site.start(stdout=destination.stdout)
     expect(destination, FIRST + SECOND)
     daemon.stop()
-    site.once()
+    once(site, destination)
     expect(destination, FIRST + SECOND)
     assert [letter["offset"] for letter in site.dead_letters()] == [offset]
 
@@ -73,6 +80,6 @@ def test_a_shutdown_while_down_is_clean_and_the_next_run_delivers(site, destinat
     daemon.wait_for_log("error: sink out")
     daemon.stop()
     destination.up()
-    site.once()
+    once(site, destination)
     expect(destination, FIRST + SECOND)
     assert site.dead_letters() == []
