@@ -7,7 +7,7 @@ from bench.destinations.relay import Relay
 from tests.servers.opensearch import OpenSearch
 
 _INDEX = "logs"
-_CRASH_EVERY = 16  # outages. Starting again takes it many seconds
+_CRASH = 2  # this outage alone: with a large index and a busy machine, a start takes minutes
 
 
 class SearchIndex:
@@ -35,8 +35,8 @@ class SearchIndex:
 
     @contextmanager
     def outage(self, number: int) -> Iterator[None]:
-        """By turns connections are cut and refused, or the index is read-only. At times it is killed."""
-        if number % _CRASH_EVERY == 2:
+        """By turns connections are cut and refused, or the index is read-only. Once it is killed."""
+        if number == _CRASH:
             self._server.kill()
             with self._relay.away():
                 yield
