@@ -11,7 +11,7 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-from tests.servers.kafka import METADATA, PRODUCE
+from tests.servers.kafka import FETCH, METADATA, PRODUCE
 from tests.servers.process import ThreadedServer
 
 SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 17, 18, 36
@@ -94,6 +94,14 @@ class _Handler(BaseRequestHandler):
                 answer = _know_nothing(body)
             elif api == API_VERSIONS and version > 2:
                 answer = struct.pack(">hihhh", 35, 1, API_VERSIONS, 0, 2)
+            elif api == FETCH and (mute_seconds := gate.throttle_seconds):
+                gate.throttle_seconds = 0  # an empty answer does not count towards the quota
+                answer = struct.pack(">ihii", round(mute_seconds * 1000), 0, 0, 0)
+                gate.muted_until = time.monotonic() + mute_seconds
+            elif api == FETCH and time.monotonic() < gate.muted_until:
+                answer = struct.pack(">ihii", 1000, 0, 0, 0)
+            elif api == SASL_HANDSHAKE and not mechanism:
+                answer = struct.pack(">hi", 34, 0)
             elif api == SASL_HANDSHAKE:
                 offered = mechanism.encode()
                 answer = struct.pack(">hih", 0 if body[2:] == offered else 33, 1, len(offered)) + offered
@@ -134,7 +142,8 @@ class Gate(ThreadedServer):
         self.mechanism = mechanism
         self.session_seconds = 0  # a request later than this after the login ends the connection
         self.cut_off = 0  # how often that has happened
-        self.throttle_seconds = 0  # for which it reads nothing after each write, and says so
+        self.throttle_seconds = 0  # for which it reads nothing after each write, or the next fetch
+        self.muted_until = 0  # after a throttled fetch, when the quota allows another
         self.starting = False
         self.tls = None
         if certificate:

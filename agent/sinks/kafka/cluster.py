@@ -51,6 +51,7 @@ class Cluster:
         self._members: set[Address] = set()
         self._connections: dict[Address, Connection] = {}
         self._suspected_at: dict[Address, float] = {}
+        self._throttled_until: dict[Address, float] = {}  # what replaced connections were told
         self._layouts: dict[str, tuple[Layout, float]] = {}  # each with when to ask again
 
     async def layouts(self, topics: Collection[str]) -> dict[str, Layout | TopicError]:
@@ -94,7 +95,8 @@ class Cluster:
 
     def throttled_for(self, address: Address) -> float:
         """Seconds for which that broker has asked us to write and read nothing."""
-        return self._connections[address].throttled_for if address in self._connections else 0.0
+        own = self._connections[address].throttled_for if address in self._connections else 0.0
+        return max(own, self._throttled_until.get(address, 0.0) - time.monotonic())
 
     def close(self) -> None:
         while self._connections:
@@ -105,6 +107,7 @@ class Cluster:
 
     async def _open(self, address: Address) -> Connection | SinkError:
         if old := self._connections.get(address):
+            self._throttled_until[address] = time.monotonic() + self.throttled_for(address)
             old.close()
         try:
             connection = Connection(address, self._timeout, self._security)
@@ -152,6 +155,7 @@ class Cluster:
         self._members = set(advertised_brokers(response).values())
         for gone in self._connections.keys() - self._members - self.seeds.addresses:
             self._connections.pop(gone).close()
+            self._throttled_until.pop(gone, None)
         found = read_layouts(response, topics)
         for topic, layout in found.items():
             if isinstance(layout, Layout):

@@ -16,6 +16,7 @@ from typing import Any
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import (
+    IllegalSaslStateError,
     KafkaConnectionError,
     KafkaError,
     SaslAuthenticationFailed,
@@ -207,6 +208,8 @@ class Connection:
         # Not in the broker's own words, which may quote what it was sent.
         if isinstance(error, SaslAuthenticationFailed):
             return "it refused the SASL login"
+        if isinstance(error, IllegalSaslStateError):
+            return "it takes no SASL login on this port"
         if isinstance(error, UnsupportedSaslMechanismError):
             return "it does not offer this SASL mechanism"
         if isinstance(error, KafkaConnectionError):

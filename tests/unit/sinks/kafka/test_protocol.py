@@ -13,16 +13,16 @@ from tests.unit.sinks.parcels import lines, parcel, verdicts
 from tests.waiting import wait_until
 
 
+async def read(address, **settings):
+    async with Reader(KafkaConfig(brokers=(address,), topic="t", **settings)) as reader:
+        return [record.value async for records in reader.read_topic("t") for record in records]
+
+
 def test_nothing_needs_a_version_that_kafka_4_dropped(broker, make_sink, attempt, run):
     for api, oldest, newest in (PRODUCE, 3, 7), (FETCH, 4, 11), (LIST_OFFSETS, 1, 5), (METADATA, 4, 9):
         broker.offer_versions(api, oldest, newest)
     assert not attempt(make_sink(broker.address, "t"), parcel([b"a"]))
-
-    async def read():
-        async with Reader(KafkaConfig(brokers=broker.brokers, topic="t")) as reader:
-            return [record.value async for records in reader.read_topic("t") for record in records]
-
-    assert run(read()) == [b"a"]
+    assert run(read(broker.address)) == [b"a"]
 
 
 def test_a_broker_that_is_starting_makes_no_dead_letters(broker, make_sink, attempt):
@@ -53,6 +53,13 @@ def test_a_long_throttle_is_named_and_obeyed(broker, make_sink, attempt):
         assert "quota" in attempt(sink, parcel([b"b"]))
         wait_until(lambda: not attempt(sink, parcel([b"b"])), what="the throttle to end")
     assert broker.values("t") == [b"a", b"b"]
+
+
+def test_a_reader_waits_out_a_throttle(broker, make_sink, attempt, run):
+    assert not attempt(make_sink(broker.address, "t"), parcel([b"a"]))
+    with Gate(broker) as gate:
+        gate.throttle_seconds = 2.5
+        assert run(read(gate.address, request_timeout=2)) == [b"a"]
 
 
 def keyed(*keys):

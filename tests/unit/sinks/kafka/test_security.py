@@ -87,6 +87,12 @@ def test_a_login_that_librdkafka_also_passes(mechanism, broker, server, make_sin
         assert run(read()) == [b"theirs", b"ours"]
 
 
+def test_a_port_that_takes_no_login_is_named(broker, make_sink, attempt):
+    with Gate(broker) as gate:
+        sink = make_sink(gate.address, "t", sasl=login("scram-sha-256"))
+        assert "takes no SASL login on this port" in attempt(sink, parcel([b"a"]))
+
+
 def test_a_login_is_renewed_before_its_session_ends(broker, make_sink, attempt):
     with Gate(broker, mechanism="SCRAM-SHA-256") as gate:
         gate.session_seconds = 1
