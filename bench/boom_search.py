@@ -1,5 +1,6 @@
-"""`tailrace grep` on a Boom archive, against zgrep on the same text."""
+"""`tailrace grep` and `cat` on a Boom archive, against zgrep and zcat on the same text."""
 
+import resource
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 import click
-from zlib_ng import gzip_ng
+from zlib_ng import gzip_ng, zlib_ng
 
 from agent.config.units import parse_size
 from agent.formats.boom import writer
@@ -25,6 +26,7 @@ SEARCHES = {
     "rare literal": ("-F", "OutOfMemoryError"),
     "regex with a literal": ("-P", r"OutOfMemory\w+ in worker \d+"),
     "regex without one": ("-P", r"[A-Z][a-z]+[A-Z][a-z][A-Z]\w+\s"),
+    "every line": ("-P", "."),
 }
 # A child's peak memory starts from its parent's, so a small process stands between.
 PEAK = (
@@ -33,7 +35,7 @@ PEAK = (
 )
 
 
-def make(boom_path: Path, gzip_path: Path, size: int) -> None:
+def make(boom_path: Path, gzip_path: Path, size: int, gap_ms: int) -> None:
     random = Random(SEED)
     templates = [access_line(random, position).encode() for position in range(CYCLE)]
     sync, encoder = random.randbytes(writer.SYNC_BYTES), writer.RecordEncoder(START_MS)
@@ -46,34 +48,53 @@ def make(boom_path: Path, gzip_path: Path, size: int) -> None:
             messages = [templates[serial % CYCLE] % serial for serial in serials]
             if number % BLOCKS_PER_RARE_LINE == 0:
                 messages[random.randrange(BLOCK_LINES)] = b"OutOfMemoryError in worker %d" % number
-            times = [START_MS + serial for serial in serials]
+            times = [START_MS + serial * gap_ms for serial in serials]
             records = [record for _, record in encoder.encode(times, messages)]
             boom.write(writer.block(b"".join(records), len(records), sync))
             text.write(b"".join([b"%b %b\n" % line for line in zip(clock.format(times), messages)]))
             number += 1
 
 
-def measure(*command: str | Path) -> tuple[float, float, bytes]:
-    """Seconds, the largest process's peak in MiB, and the output."""
-    started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-Sc", PEAK, *command], capture_output=True, check=True)
-    return time.perf_counter() - started, int(done.stderr) / 1024, done.stdout
+def measure(*command: str | Path) -> tuple[float, float, float, int]:
+    """Seconds, CPU seconds, the largest process's peak in MiB, and a digest of the output."""
+    started, used = time.perf_counter(), children_cpu()
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-Sc", PEAK, *command], stdout=pipe, stderr=pipe) as child:
+        assert child.stdout and child.stderr
+        digest = 0
+        while data := child.stdout.read(1 << 20):
+            digest = zlib_ng.crc32(data, digest)
+        errors = child.stderr.read()
+    if child.returncode:
+        raise click.ClickException(errors.decode())
+    return time.perf_counter() - started, children_cpu() - used, int(errors) / 1024, digest
+
+
+def children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 @click.command(help=__doc__)
 @click.option("--size", default="1GB", show_default=True, help="Of the text, before compression.")
 @click.option("--trials", default=3, show_default=True, help="The fastest counts.")
-def main(size: str, trials: int) -> None:
+@click.option("--gap-ms", default=1, show_default=True, help="Between the times of two lines.")
+def main(size: str, trials: int, gap_ms: int) -> None:
     with tempfile.TemporaryDirectory() as directory:
         boom, text = Path(directory, "a.bm"), Path(directory, "a.gz")
-        make(boom, text, parse_size(size))
-        for name, (kind, pattern) in SEARCHES.items():
-            command = [TAILRACE, "grep", *(["-F"] if kind == "-F" else []), pattern, str(boom)]
-            ours, peak, found = min(measure(*command) for _ in range(trials))
-            theirs, _, expected = min(measure("zgrep", kind, pattern, text) for _ in range(trials))
+        make(boom, text, parse_size(size), gap_ms)
+        commands = {
+            name: (["grep", *(["-F"] if kind == "-F" else []), pattern], ["zgrep", kind, pattern])
+            for name, (kind, pattern) in SEARCHES.items()
+        } | {"cat": (["cat"], ["zcat"])}
+        for name, (arguments, peer) in commands.items():
+            ours, cpu, peak, found = min(measure(TAILRACE, *arguments, boom) for _ in range(trials))
+            theirs, their_cpu, _, expected = min(measure(*peer, text) for _ in range(trials))
             if found != expected:
                 raise click.ClickException(f"{name}: the two found different lines")
-            print(f"{name:22} {ours:6.2f} s  zgrep {theirs:6.2f} s  {theirs / ours:4.1f}x  {peak:4.0f} MiB")
+            print(
+                f"{name:22} {ours:6.2f} s  peer {theirs:6.2f} s  {theirs / ours:4.1f}x  {peak:4.0f} MiB"
+                f"  CPU {cpu:6.2f} s against {their_cpu:6.2f} s"
+            )
 
 
 if __name__ == "__main__":

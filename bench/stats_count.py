@@ -1,4 +1,4 @@
-"""A filtered count-by over JSON lines: `tailrace stats` against DuckDB with its defaults."""
+"""Questions over JSON lines: `tailrace stats` against DuckDB with its defaults."""
 
 import json
 import subprocess
@@ -11,15 +11,24 @@ from random import Random
 import click
 
 from agent.config.units import parse_size
-from bench.boom_search import PEAK, TAILRACE
+from bench.boom_search import PEAK, TAILRACE, children_cpu
 from bench.logs import SEED
 
-WHERE = "status=500 and not path~^/health"
+# The flags of each, and the same in SQL.
+QUESTIONS = {
+    "filtered count": (
+        ["--where", "status=500 and not path~^/health", "--by", "path"],
+        "path, count(*) FROM events WHERE status = 500 AND NOT regexp_matches(path, '^/health')",
+    ),
+    "many groups": (["--by", "client"], "client, count(*) FROM events"),
+    "sums of many groups": (["--by", "client", "--stat", "sum:bytes"], "client, sum(bytes) FROM events"),
+    "percentile": (["--by", "path", "--stat", "p50:ms"], "path, quantile_disc(ms, 0.5) FROM events"),
+}
 DUCKDB = """
 import duckdb, json, sys
-query = "SELECT path, count(*) FROM read_json(?) WHERE status = 500 AND NOT regexp_matches(path, '^/health')"
-for path, count in duckdb.execute(query + " GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10", sys.argv[1:]).fetchall():
-    print(json.dumps({"partitions": {"path": path}, "statistics": {"count": count}}))
+events = duckdb.read_json(sys.argv[1])
+for key, value in duckdb.sql(f"SELECT {sys.argv[2]} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10").fetchall():
+    print(json.dumps({"partitions": {"key": key}, "statistics": {"value": value}}))
 """
 
 
@@ -44,12 +53,14 @@ def make(path: Path, size: int) -> None:
             file.write(block)
 
 
-def run(command: list[str]) -> tuple[float, int, list[object]]:
-    """Seconds, the peak KiB of its largest process, and its rows."""
-    started = time.perf_counter()
+def run(command: list[str]) -> tuple[float, float, int, list[object]]:
+    """Seconds, CPU seconds, the peak KiB of its largest process, and its rows."""
+    started, used = time.perf_counter(), children_cpu()
     done = subprocess.run([sys.executable, "-c", PEAK, *command], capture_output=True, check=True)
+    seconds, cpu = time.perf_counter() - started, children_cpu() - used
     rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")]
-    return time.perf_counter() - started, int(done.stderr.split()[-1]), rows
+    values: list[object] = [(*row["partitions"].values(), *row["statistics"].values()) for row in rows]
+    return seconds, cpu, int(done.stderr.split()[-1]), values
 
 
 @click.command()
@@ -58,15 +69,20 @@ def run(command: list[str]) -> tuple[float, int, list[object]]:
 def main(size: str, trials: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         make(path := Path(scratch, "events.jsonl"), parse_size(size))
-        question = "--where", WHERE, "--by", "path", "--top", "10", "--output", "json"
-        commands = [TAILRACE, "stats", str(path), *question], [sys.executable, "-c", DUCKDB, str(path)]
-        results = [[run(command) for command in commands] for _ in range(trials)]
-    ours, theirs = (min(each, key=lambda result: result[0]) for each in zip(*results))
-    if not ours[2] or ours[2] != theirs[2]:
-        raise click.ClickException("the answers differ")
-    for name, (seconds, peak, _) in ("tailrace", ours), ("DuckDB", theirs):
-        click.echo(f"{name:<9}{seconds:6.2f} s {peak >> 10:5} MiB in its largest process")
-    click.echo(f"{ours[0] / theirs[0]:.2f}x DuckDB's time")
+        for question, (flags, query) in QUESTIONS.items():
+            commands = (
+                [TAILRACE, "stats", str(path), *flags, "--top", "10", "--output", "json"],
+                [sys.executable, "-c", DUCKDB, str(path), query],
+            )
+            results = [[run(command) for command in commands] for _ in range(trials)]
+            ours, theirs = (min(each, key=lambda result: result[0]) for each in zip(*results))
+            if not ours[-1] or ours[-1] != theirs[-1]:
+                raise click.ClickException(f"{question}: the answers differ")
+            click.echo(
+                f"{question}: {ours[0] / theirs[0]:.2f}x DuckDB's time, {ours[1] / theirs[1]:.2f}x its CPU"
+            )
+            for name, (seconds, _, peak, _) in ("tailrace", ours), ("DuckDB", theirs):
+                click.echo(f"  {name:<9}{seconds:6.2f} s {peak >> 10:5} MiB in its largest process")
 
 
 if __name__ == "__main__":

@@ -1,23 +1,37 @@
 """Seeded mutations of good input. A parser gives a valid answer or its own error, and nothing else."""
 
+import gzip
+import io
 import json
 import os
 import random
+import tarfile
+import tracemalloc
+import zipfile
 from contextlib import suppress
 from datetime import datetime
 
 import pytest
 
+from agent.archive.omniture import read_feed
+from agent.archive.reading import read_boom
 from agent.archive.stats.formula import parse_formula
+from agent.archive.stats.question import parse_where
 from agent.config.load import build_config
 from agent.config.properties import read_commons_properties, read_java_properties
 from agent.daemon.plan import Plan
+from agent.formats.boom import writer
+from agent.formats.boom.reader import BoomError
+from agent.formats.coansys import InputEntry, MessageError, decode_entry
 from agent.formats.omniture.manifest import parse_manifest
 from agent.formats.omniture.rows import FeedError
 from agent.formats.omniture.schema import parse_header, parse_schema
+from agent.formats.sequencefile import SequenceFileError, read_values, write_records
 from agent.formats.syslog import Syslog
 from agent.formats.timestamps import TimeParser
+from agent.formats.varints import varint
 from agent.model import ConfigError
+from tests.boom_files import KABOOM, MESSAGE, MS, record, write_boom
 from tests.installation import append
 from tests.rig import rigs
 
@@ -32,13 +46,16 @@ NASTY = [
 ]
 
 
-def mutations(*seeds):
+HUGE = [b"\xff" * 9 + b"\x01", b"\xfe\xff\xff\xff\x07", b"\x7f\xff\xff\xff", b"\x80" * 12, b"\x01", b"\x88"]
+
+
+def mutations(*seeds, pieces=NASTY):
     chance = random.Random(1)
     for _ in range(ROUNDS):
         data = bytearray(chance.choice(seeds))
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(data) + 1)
-            data[at : at + chance.choice([0, 1, 1, 2, 4])] = chance.choice([b"", *NASTY])
+            data[at : at + chance.choice([0, 1, 1, 2, 4])] = chance.choice([b"", *pieces])
         yield bytes(data)
 
 
@@ -149,3 +166,96 @@ def test_the_files_beside_a_feed(parse, seed):
 def test_a_priority_in_other_digits_is_no_priority():
     line = "<٣3>Jan  2 03:04:05 host app[1]: hi"
     assert Syslog(TimeParser(None, "UTC")).parse([line], NOW)["message"] == [line]
+
+
+def test_conditions():
+    samples = texts(b"not a~^(x|y)$ or (b>=1.5 and c!='d e') and EQFILTER(f,g)")
+    assert 0 < accepted(parse_where, samples, ConfigError) < ROUNDS
+
+
+def reading(path, read):
+    def parse(data):
+        path.write_bytes(data)
+        list(read(str(path)))
+
+    return parse
+
+
+def feed(path):
+    return read_feed(path, problems=lambda where, cause: None)
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(zipfile.ZipInfo(name), data, method)
+    return out.getvalue()
+
+
+def tar_header(name, size=0, kind=tarfile.REGTYPE):
+    info = tarfile.TarInfo(name)
+    info.size, info.type = size, kind
+    return info.tobuf()
+
+
+@pytest.mark.parametrize("fields", [KABOOM, [MESSAGE, MS]])
+def test_boom_files(fields, tmp_path):
+    write_boom(
+        path := tmp_path / "a.bm", [record(n, "one", "x" * 70, ms=900) for n in range(4)], fields, "null"
+    )
+    samples = mutations(path.read_bytes(), pieces=NASTY + HUGE * 4)
+    assert 0 < accepted(reading(path, read_boom), samples, BoomError) < ROUNDS
+
+
+def test_sequence_files():
+    def parse(data):
+        list(map(decode_entry, read_values(io.BytesIO(data).read)))
+
+    seed = b"".join(write_records([("k", InputEntry("l", [("a", "b" * 130)]).encode())] * 3, b"s" * 16))
+    assert (
+        0
+        < accepted(parse, mutations(seed, pieces=NASTY + HUGE * 4), (SequenceFileError, MessageError))
+        < ROUNDS
+    )
+
+
+def test_deliveries(tmp_path):
+    rows = b"a\tb\\\nc\n"
+    tar = tar_header("é/hit_data.tsv", len(rows)) + rows.ljust(1536, b"\0")
+    seeds = tar, gzip.compress(tar, mtime=0), zipped({"é/hit_data.tsv": rows, "column_headers.tsv": "x\ty"})
+    samples = mutations(*seeds, pieces=NASTY + HUGE)
+    assert 0 < accepted(reading(tmp_path / "feed", feed), samples, FeedError) < ROUNDS
+
+
+def boom_block(records, count):
+    return writer.header(b"s" * 16) + writer.block(records, count, b"s" * 16)
+
+
+EXCESSES = {
+    "more than 1048576 lines": lambda: boom_block(b"\0\0\0" + varint(2 << 20) + bytes(1 + (6 << 20)), 1),
+    "more than 1048576 records": lambda: boom_block(bytes(8 << 20), 2 << 20),
+    "is over 16KiB": lambda: tar_header("x", 1 << 30, tarfile.XHDTYPE),
+    "more than 10000 files": lambda: tar_header("x") * 10_001,
+    "damaged": lambda: tar_header("x", 0, tarfile.XHDTYPE) * 2000,
+    "not compressed with deflate": lambda: zipped({"hit_data.tsv": "a"}, zipfile.ZIP_BZIP2),
+    "no hit_data.tsv": lambda: zipped({"": "a file without a name"}),
+    "more than 10000 columns": lambda: zipped({"column_headers.tsv": b"ab\t" * (1 << 20)}),
+}
+
+
+@pytest.mark.parametrize("cause", EXCESSES)
+def test_input_past_a_limit_is_refused_in_little_memory(cause, tmp_path):
+    data = EXCESSES[cause]()
+    parse = reading(tmp_path / "file", read_boom if data.startswith(b"Obj") else feed)
+    tracemalloc.start()
+    try:
+        with pytest.raises((BoomError, FeedError), match=cause):
+            parse(data)
+        assert tracemalloc.get_traced_memory()[1] < 80 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_delimiter_that_overflows_the_regex_compiler():
+    with pytest.raises(FeedError, match="not a schema"):
+        parse_schema(b'{"columnHeaders":"a","columnHeaderDelimiter":"a{99999999999999999999}"}')

@@ -52,8 +52,9 @@ def json_columns(lines: list[bytes], keys: Sequence[str], report: Report) -> Rec
         for row, line in enumerate(lines):
             try:
                 objects += [decode(line.decode("utf-8-sig", "replace"))] if line.strip() else []
-            except _NOT_AN_OBJECT:
-                report(row, "the line is not a JSON object")
+            except _NOT_AN_OBJECT as error:
+                cause = "a CR alone does not end a line" if b"}\r{" in line else error
+                report(row, f"the line is not a JSON object: {cause}")
     outer = {name: list(map(attrgetter(f"f{index}"), objects)) for index, name in enumerate(names)}
     return Records(len(objects), with_paths(outer, keys))
 

@@ -9,7 +9,7 @@ from agent.formats.boom.datums import BoomError, read_count, read_long
 from agent.formats.boom.resolution import Resolved
 from agent.formats.extraction import pick
 
-MAX_BLOCK_LINES = 1 << 22
+MAX_BLOCK_LINES = 1 << 20  # more than fit between two sync markers of any writer
 
 
 class Columns(Struct):
@@ -28,6 +28,8 @@ class Columns(Struct):
 
 
 def decode_records(data: bytes, records: int, schema: Resolved) -> Columns:
+    if records > MAX_BLOCK_LINES:
+        raise BoomError(f"a block has more than {MAX_BLOCK_LINES} records")
     columns = Columns()
     read_record = _read_usual if schema.in_usual_order else _read_any
     at = 0

@@ -33,6 +33,13 @@ _TYPES: dict[ColumnType, tuple[Callable[[str], Any], str]] = {
 }
 
 
+def _misshapen(row: list[str], width: int) -> str:
+    if len(row) == 1 and not row[0].strip():
+        return "the row is blank"
+    hint = "; a CR alone does not end a row" if len(row) > width and "\r" in "".join(row) else ""
+    return f"the row has {len(row)} columns, not {width}{hint}"
+
+
 def to_columns(
     rows: Sequence[list[str]], schema: Schema, wanted: Collection[str] | None = None, blank: Any = None
 ) -> tuple[dict[str, list[Any]], dict[int, str]]:
@@ -41,11 +48,7 @@ def to_columns(
     Every typed column is checked, wanted or not, so that a row is bad whatever is asked of it.
     """
     width = len(schema.types)
-    faults = {
-        index: f"the row has {len(row)} columns, not {width}"
-        for index, row in enumerate(rows)
-        if len(row) != width
-    }
+    faults = {index: _misshapen(row, width) for index, row in enumerate(rows) if len(row) != width}
     indexes = [index for index in range(len(rows)) if index not in faults]
     texts = dict(zip(schema.types, zip(*map(rows.__getitem__, indexes)) if indexes else [()] * width))
     columns: dict[str, list[Any]] = {}

@@ -12,6 +12,7 @@ from agent.formats.omniture.rows import FeedError, cut_rows, row_texts, split_fi
 
 ColumnType = Literal["string", "long", "unsigned", "decimal", "timestamp"]
 
+MAX_COLUMNS = 10_000
 HEADER_FILE = "column_headers.tsv"
 # By column, also in its post_ form.
 LOOKUP_FILES = {
@@ -63,8 +64,10 @@ def parse_schema(data: bytes) -> Schema:
     """The loader's schema JSON, whose strings may hold raw tabs."""
     try:
         document = msgspec.convert(json.loads(data, strict=False), _Document)
-        types = _strings(re.split(document.column_header_delimiter, document.column_headers))
-    except (ValueError, msgspec.ValidationError, re.error, RecursionError) as error:
+        types = _strings(
+            re.split(document.column_header_delimiter, document.column_headers, maxsplit=MAX_COLUMNS)
+        )
+    except (ValueError, msgspec.ValidationError, re.error, OverflowError, RecursionError) as error:
         raise FeedError(f"not a schema: {error}") from None
     listed: dict[ColumnType, list[str]] = {
         "long": document.long_columns,
@@ -78,11 +81,13 @@ def parse_schema(data: bytes) -> Schema:
 
 
 def parse_header(data: bytes) -> Schema:
-    return Schema(_strings(data.decode("utf-8-sig", "replace").rstrip("\r\n").split("\t")))
+    return Schema(_strings(data.decode("utf-8-sig", "replace").rstrip("\r\n").split("\t", MAX_COLUMNS)))
 
 
 def _strings(headers: Iterable[str | None]) -> dict[str, ColumnType]:
     names = [(header or "").strip().lower() for header in headers]
+    if len(names) > MAX_COLUMNS:
+        raise FeedError(f"there are more than {MAX_COLUMNS} columns")
     for number, name in enumerate(names, 1):
         if not (_NAME(name) and name.isprintable()):
             raise FeedError(f"column {number} cannot be named {name[:60]!r}")

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Literal, cast
+from typing import IO, Any, Literal, cast
 
 from agent.formats.compression import compression_of
 from agent.formats.omniture.manifest import MANIFEST_START
@@ -18,6 +18,34 @@ Kind = Literal["rows", "tar", "zip", "manifest"]
 
 HEAD_BYTES = 512
 MAX_TABLE_BYTES = 64 << 20  # a header, lookup table, schema or manifest
+MAX_MEMBERS = 10_000  # of a tar archive
+MAX_MEMBER_HEADER_BYTES = 16 << 10  # its long name or extended attributes
+
+_DAMAGE = (
+    EOFError,
+    ValueError,
+    RecursionError,
+    NotImplementedError,
+    zlib.error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
+_EXTENDED = (
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+)
+
+
+class _Member(tarfile.TarInfo):
+    """tarfile takes an extended header of any size into memory."""
+
+    def _proc_member(self, tar: tarfile.TarFile) -> Any:  # the method that tarfile offers to subclasses
+        if self.type in _EXTENDED and self.size > MAX_MEMBER_HEADER_BYTES:
+            raise FeedError(f"the header of one of its files is over {MAX_MEMBER_HEADER_BYTES >> 10}KiB")
+        return super()._proc_member(tar)  # type: ignore[misc]
 
 
 def kind_of(head: bytes) -> Kind:
@@ -53,12 +81,17 @@ def members(file: IO[bytes]) -> Iterator[tuple[str | None, IO[bytes]]]:
             for entry in archive.infolist():
                 if entry.flag_bits & 1:
                     raise FeedError("it is encrypted")
-                if not entry.is_dir():
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    # zipfile inflates the others without a bound.
+                    raise FeedError("it is not compressed with deflate, as zipped feeds are")
+                if name := posixpath.basename(entry.filename):
                     with archive.open(entry) as member:
-                        yield posixpath.basename(entry.filename), member
+                        yield name, member
     elif kind == "tar":
-        with tarfile.open(fileobj=content, mode="r:") as tar:
-            for info in tar:
+        with tarfile.open(fileobj=content, mode="r:", tarinfo=_Member) as tar:
+            for number, info in enumerate(tar, 1):
+                if number > MAX_MEMBERS:
+                    raise FeedError(f"it holds more than {MAX_MEMBERS} files")
                 if info.isfile() and (extracted := tar.extractfile(info)):
                     yield posixpath.basename(info.name), extracted
         while content.read(1 << 20):  # gzip's checksum comes last
@@ -78,7 +111,7 @@ def read_table(file: IO[bytes]) -> bytes:
 def feed_errors(label: str) -> Iterator[None]:
     try:
         yield
-    except (EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile, NotImplementedError) as error:
+    except _DAMAGE as error:
         raise FeedError(f"{label}: it is damaged or cut short ({error})") from None
     except OSError as error:
         raise FeedError(f"{label}: {error.strerror or error}") from None
