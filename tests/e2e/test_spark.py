@@ -83,7 +83,7 @@ def test_a_master_that_is_down_is_named(archive):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         done = tailrace("grep", "a", archive, "--engine", "spark", "--master", f"spark://{address}")
     assert done.returncode == 1
-    assert f"cannot reach the Spark master at {address}: Connection refused" in done.stderr
+    assert f"cannot reach the Spark master at {address}: Connection refused" in done.stderr.decode()
 
 
 def test_without_pyspark_the_extra_is_named(monkeypatch):
