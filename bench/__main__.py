@@ -27,7 +27,7 @@ def positive(text: str) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:15}{workload.description}" for name, workload in WORKLOADS.items())
+    listing = "\n".join(f"  {name:17}{workload.description}" for name, workload in WORKLOADS.items())
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -61,7 +61,7 @@ def compare(
             Path(directory).resolve() / "logs",
             workload.sample,
             workload.files,
-            workload.processing.format == "cri",
+            workload.processing.is_container,
             workload.keys if workload.processing.format == "thrift" else None,
         )
         workload.scenario.prepare(logs, scale)

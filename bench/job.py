@@ -30,6 +30,10 @@ class Processing:
     reports: bool = False  # with a heartbeat and an audit
 
     @property
+    def is_container(self) -> bool:
+        return self.format in ("cri", "docker")
+
+    @property
     def is_json(self) -> bool:
         return self.format not in ("text", "thrift") or bool(self.chunkers)
 

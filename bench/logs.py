@@ -13,6 +13,7 @@ Sample = Callable[[Random, int], str]
 SEED = 1
 # Megabytes of text before it repeats: more than a Kafka batch, so compression gains nothing from the cycle.
 CYCLE = 50_000
+_CYCLE_BYTES = 40_000_000  # where the records are long
 
 
 class Logs:
@@ -29,7 +30,8 @@ class Logs:
         """With `thrift_keys` the files are Thrift logs with that many distinct keys, or with none."""
         self._thrift_keys = thrift_keys
         random = Random(SEED)
-        self._templates = [f"{sample(random, position)}\n".encode() for position in range(CYCLE)]
+        self._cycle = min(CYCLE, _CYCLE_BYTES // len(sample(Random(SEED), 0)))
+        self._templates = [f"{sample(random, position)}\n".encode() for position in range(self._cycle)]
         self.directory = directory
         self.glob = f"{directory}/*.log"
         self.paths = [directory / f"app-{number:04}.log" for number in range(files)]
@@ -43,7 +45,7 @@ class Logs:
 
     @property
     def mean_record_bytes(self) -> float:
-        return len(self._text(0, CYCLE)) / CYCLE
+        return len(self._text(0, self._cycle)) / self._cycle
 
     def clear(self) -> None:
         self.written = 0
@@ -54,7 +56,7 @@ class Logs:
             path.write_bytes(b"")
 
     def record(self, serial: int) -> bytes:
-        return self._templates[serial % CYCLE][:-1] % serial
+        return self._templates[serial % self._cycle][:-1] % serial
 
     def append(self, path: Path, records: int) -> None:
         with path.open("ab") as file:
@@ -62,7 +64,7 @@ class Logs:
 
     def write(self, file: BinaryIO, records: int) -> None:
         while records:
-            count = min(records, CYCLE - self.written % CYCLE)
+            count = min(records, self._cycle - self.written % self._cycle)
             file.write(self._text(self.written, count))
             self.written += count
             records -= count
@@ -76,7 +78,7 @@ class Logs:
     def _text(self, first: int, count: int) -> bytes:
         if (keys := self._thrift_keys) is not None:
             return b"".join(self._frame(serial, keys) for serial in range(first, first + count))
-        start = first % CYCLE
+        start = first % self._cycle
         return b"".join(self._templates[start : start + count]) % tuple(range(first, first + count))
 
     def _frame(self, serial: int, keys: int) -> bytes:

@@ -3,6 +3,8 @@
 import json
 from random import Random
 
+from bench.logs import Sample
+
 SERIAL = "rid=%09d"
 
 WORDS = (
@@ -16,6 +18,7 @@ _AGENTS = (
     "curl/8.5.0",
     "okhttp/4.12.0",
 )
+_FOREIGN_WORDS = "größe", "café", "корзина", "αναζήτηση", "注文", "결제", "قسيمة", "📦"
 
 
 def _clock(position: int) -> str:
@@ -23,24 +26,63 @@ def _clock(position: int) -> str:
     return f"{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
 
 
-def access_line(random: Random, position: int) -> str:
+def access_line(random: Random, position: int, query: str = "", agent: str = "") -> str:
     """A web server's combined format, about 180 bytes."""
     client = f"10.{random.randrange(256)}.{random.randrange(256)}.{random.randrange(1, 255)}"
     user = random.choice(("-", "-", f"user{random.randrange(10_000)}"))
     method = random.choice(("GET", "GET", "GET", "POST", "PUT"))
-    path = f"/api/{random.choice(WORDS)}/{random.randrange(1_000_000)}?{SERIAL}"
+    path = f"/api/{random.choice(WORDS)}/{random.randrange(1_000_000)}?{SERIAL}{query}"
     status = random.choice((200, 200, 200, 200, 201, 304, 404, 500))
     return (
         f'{client} - {user} [03/Mar/2025:{_clock(position)} +0000] "{method} {path} HTTP/1.1" '
         f'{status} {random.randrange(100_000)} "https://www.example.com/{random.choice(WORDS)}" '
-        f'"{random.choice(_AGENTS)}"'
+        f'"{random.choice(_AGENTS)}{agent}"'
     )
 
 
-def cri_line(random: Random, position: int) -> str:
-    """An access line as a container runtime writes it. One in twenty is on stderr."""
-    time = f"2025-03-03T{_clock(position)}.{random.randrange(10**9):09}Z"
-    return f"{time} {'stdout' if position % 20 else 'stderr'} F {access_line(random, position)}"
+def long_access_line(random: Random, position: int) -> str:
+    """About 20 kB, nearly all of it in the path."""
+    pairs = (
+        f"&{random.choice(WORDS)}={random.getrandbits(40):x}" for _ in range(random.randrange(900, 1300))
+    )
+    return access_line(random, position, query="".join(pairs))
+
+
+def unicode_access_line(random: Random, position: int) -> str:
+    """With words of two, three and four bytes a character."""
+    query, agent = "&q=" + "+".join(random.sample(_FOREIGN_WORDS, 2)), " " + random.choice(_FOREIGN_WORDS)
+    return access_line(random, position, query, agent)
+
+
+def quoted_access_line(random: Random, position: int) -> str:
+    """With JSON in the query, itself holding JSON: about 40 quotes and backslashes."""
+    inner = json.dumps({word: word.title() for word in random.sample(WORDS, 2)}, separators=(",", ":"))
+    outer = json.dumps({"sort": random.choice(WORDS), "by": "id", "where": inner}, separators=(",", ":"))
+    return access_line(random, position, query=f"&filter={outer}")
+
+
+def tiny_line(random: Random, position: int) -> str:
+    """About 40 bytes."""
+    return f"{SERIAL} {random.choice(WORDS)} took {random.randrange(500)} ms, ok={position % 9}"
+
+
+def in_cri(sample: Sample) -> Sample:
+    """As a container runtime writes its records."""
+
+    def wrapped(random: Random, position: int) -> str:
+        time = f"2025-03-03T{_clock(position)}.{random.randrange(10**9):09}Z"
+        lines = sample(random, position).split("\n")
+        # One record in twenty is on stderr. Multiline ones are not: they would leave in another order.
+        stream = "stderr" if sample is access_line and not position % 20 else "stdout"
+        return "\n".join(f"{time} {stream} F {line}" for line in lines)
+
+    return wrapped
+
+
+def docker_line(random: Random, position: int) -> str:
+    """An access line as Docker's json-file driver writes it."""
+    time, stream, _, line = in_cri(access_line)(random, position).split(" ", 3)
+    return json.dumps({"log": f"{line}\n", "stream": stream, "time": time}, separators=(",", ":"))
 
 
 def payload(random: Random, position: int) -> str:
@@ -96,3 +138,12 @@ def json_line(random: Random, position: int) -> str:
         "trace": f"{random.getrandbits(48):012x}",
     }
     return json.dumps(event, separators=(",", ":"))
+
+
+def long_json_line(random: Random, position: int) -> str:
+    """The same with a request's body, about 20 kB."""
+    items = [
+        {"sku": random.getrandbits(32), "name": random.choice(WORDS), "note": "ça va"} for _ in range(370)
+    ]
+    body = json.dumps(items, separators=(",", ":"), ensure_ascii=False)
+    return f'{json_line(random, position)[:-1]},"items":{body}}}'

@@ -3,8 +3,8 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -47,6 +47,7 @@ class Workload:
     files: int = 1
     keys: int = 0  # distinct ones, in Thrift logs
     destination: Callable[[int], Destination] = KafkaTopic  # is given `partitions`
+    others: tuple[Callable[[int], Destination], ...] = ()  # more sinks, which each get every record too
     partitions: int = 4
     has_peers: bool = True
     exactly_once: bool = True  # if not, the scenario checks what arrived
@@ -66,6 +67,9 @@ class Trial:
         job = Job(self.logs.glob, self.processing, self.destination, self.directory, urgent, self.others)
         with closing(Process(self.shipper.command(job), self.directory)) as process:
             yield process
+
+    def by_destination(self) -> list["Trial"]:
+        return [replace(self, destination=each, others=()) for each in (self.destination, *self.others)]
 
     @property
     def open_events(self) -> int:
@@ -94,12 +98,15 @@ class Trial:
 
 
 def run_trial(shipper: Shipper, workload: Workload, logs: Logs, scale: Scale) -> Figures:
-    with (
-        tempfile.TemporaryDirectory(prefix="tailrace-trial-") as directory,
-        closing(workload.destination(workload.partitions)) as destination,
-    ):
-        trial = Trial(shipper, workload.processing, logs, destination, Path(directory))
+    processing = workload.processing if shipper.can_redact else replace(workload.processing, redact=())
+    with ExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="tailrace-trial-"))
+        first, *others = (
+            stack.enter_context(closing(make(workload.partitions)))
+            for make in (workload.destination, *workload.others)
+        )
+        trial = Trial(shipper, processing, logs, first, Path(directory), tuple(others))
         figures = workload.scenario.measure(trial, scale)
-        if workload.exactly_once:
-            trial.check_exactly_once()
+        for each in trial.by_destination() if workload.exactly_once else ():
+            each.check_exactly_once()
         return figures

@@ -23,8 +23,13 @@ def _syslog_fields(record: str) -> dict[str, object]:
 
 
 def _cri_fields(record: str) -> dict[str, object]:
-    time, stream, _, message = record.split(" ", 3)
+    time, stream, _ = record.split(" ", 2)
+    message = "\n".join(line.split(" ", 3)[3] for line in record.split("\n"))
     return {"timestamp": datetime.fromisoformat(time), "stream": stream, "message": message}
+
+
+def _docker_fields(record: str) -> dict[str, object]:
+    return _cri_fields("{time} {stream} F {log}".format_map(json.loads(record)).removesuffix("\n"))
 
 
 # For each format, the fields that a record carries by itself.
@@ -33,6 +38,7 @@ OWN_FIELDS: dict[str, Callable[[str], dict[str, object]]] = {
     "json": json.loads,
     "syslog": _syslog_fields,
     "cri": _cri_fields,
+    "docker": _docker_fields,
 }
 
 
@@ -60,7 +66,10 @@ def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes],
     files = set(map(str, logs.paths))
 
     def expected_fields(record: bytes) -> dict[str, object]:
-        fields = OWN_FIELDS[processing.format](record.decode())
+        text = record.decode()
+        for secret in processing.redact:
+            text = re.sub(secret, "[REDACTED]", text)
+        fields = OWN_FIELDS[processing.format](text)
         for name, pattern in patterns:
             if match := pattern.search(str(fields["message"])):
                 captures = {key: text for key, text in match.groupdict().items() if text is not None}
@@ -71,14 +80,15 @@ def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes],
         expected = expected_fields(record)
         try:
             event = json.loads(value)
-            time = datetime.fromisoformat(event.pop("timestamp"))
+            time = datetime.fromisoformat(event.pop("timestamp", None) or event["time"])
             if processing.format == "syslog":  # which has no year, and shippers guess differently
                 event["timestamp"] = f"{time:%b %e %T}"
-            if processing.format == "cri":
+            if processing.is_container:
                 # Fluent Bit rounds `timestamp`, but keeps the header's text beside it.
                 event["timestamp"] = datetime.fromisoformat(event.pop("time", time.isoformat()))
                 event.pop("_p", None)
-                event.setdefault("message", event.pop("log", None))
+                if "log" in event:  # it may keep the line end
+                    event["message"] = event.pop("log").removesuffix("\n")
             has_origin = (
                 time.tzinfo is not None
                 and ("source_host" in expected or event.pop("source_host").partition(".")[0] == _HOST)

@@ -1,17 +1,19 @@
 """Everything that the runner can measure. A new workload is one more entry here."""
 
+from dataclasses import replace
+from typing import Any
+
+from bench import samples
 from bench.destinations.bulk import BulkEndpoint
-from bench.destinations.durable_kafka import DurableTopic
 from bench.destinations.file import OutputFile
+from bench.destinations.kafka import FarKafkaTopic
 from bench.job import Chunker, Processing
-from bench.samples import cri_line, java_event, json_line, payload, short_line, syslog_line
 from bench.scenarios.backlog import Backlog
 from bench.scenarios.latency import Latency
 from bench.scenarios.one_sink_down import OneSinkDown
 from bench.scenarios.outage import Outage
 from bench.scenarios.steady import Steady
-from bench.soak.rotation import MODES
-from bench.soak.scenario import Soak
+from bench.soak.workloads import SOAKS
 from bench.templates import Messages
 from bench.trial import Workload
 
@@ -28,68 +30,100 @@ ACCESS = Chunker(
         '"%referer:char-to:"%" "%agent:char-to:"%"'
     ),
 )
+TOOK = Chunker("took", r"(?<step>\w+) took (?<ms>\d+) ms", "%-:word% %step:word% took %ms:number% ms%-:rest%")
+APPLICATION = (
+    Chunker(
+        "served", r" (?<level>[A-Z]+) +\[(?<thread>\S+)\] .* served (?<what>\w+) in (?<ms>\d+) ms", share=0.8
+    ),
+    Chunker("failed", r" (?<level>[A-Z]+) +\[(?<thread>\S+)\] (?<class>\S+) - \S+ request failed", share=0.2),
+)
+EVENT_START = "^[0-9]{4}-"
+FEWER, LONG = Backlog(records=2_000_000), Backlog(records=50_000)
+
+RAW = Workload("180-byte access lines, as they are", Backlog())
+REGEX = Workload("access lines, 11 captures to JSON", Backlog(), Processing(chunkers=(ACCESS,)))
+JSON = Workload(
+    "200-byte JSON lines, with the default fields", Backlog(), Processing("json"), samples.json_line
+)
+SYSLOG = Workload("RFC 3164 lines to JSON", Backlog(), Processing("syslog"), samples.syslog_line)
+CRI = Workload(
+    "access lines of 100 pods to JSON", Backlog(), Processing("cri"), samples.in_cri(samples.access_line), 100
+)
+THRIFT = Workload(
+    "200-byte payloads in Thrift frames", Backlog(), Processing("thrift"), samples.payload, has_peers=False
+)
+
+
+def _like(base: Workload, difference: str, **changes: Any) -> Workload:
+    return replace(base, description=f"{base.description}; {difference}", **changes)
 
 
 def _many_chunkers(count: int) -> Workload:
     messages = Messages(count)
-    return Workload(
-        f"application messages through {count} chunkers to JSON",
-        Backlog(records=2_000_000),
-        Processing(chunkers=messages.chunkers),
-        sample=messages.line,
-    )
+    description = f"application messages through {count} chunkers to JSON"
+    return Workload(description, Backlog(), Processing(chunkers=messages.chunkers), messages.line)
+
+
+def _in_bulk(base: Workload) -> Workload:
+    return _like(base, "to a bulk endpoint", scenario=FEWER, destination=BulkEndpoint)
 
 
 WORKLOADS = {
-    "raw": Workload("180-byte access lines, as they are", Backlog()),
-    "zstd": Workload("the same lines, with zstd", Backlog(), Processing(compression="zstd")),
-    "regex": Workload("access lines, 11 captures to JSON", Backlog(), Processing(chunkers=(ACCESS,))),
+    "raw": RAW,
+    "raw-tiny": Workload("40-byte lines, as they are", Backlog(records=10_000_000), sample=samples.tiny_line),
+    "raw-long": Workload("20 kB lines, as they are", LONG, sample=samples.long_access_line),
+    "raw-files": _like(RAW, "in 10,000 files", files=10_000),
+    "raw-far": _like(RAW, "to a broker 20 ms away", destination=FarKafkaTopic),
+    "zstd": _like(RAW, "with zstd", processing=Processing(compression="zstd")),
+    "regex": REGEX,
+    "regex-tiny": Workload(
+        "40-byte lines, 2 captures to JSON", Backlog(), Processing(chunkers=(TOOK,)), samples.tiny_line
+    ),
+    "regex-long": _like(REGEX, "20 kB each", scenario=LONG, sample=samples.long_access_line),
+    "regex-unicode": _like(REGEX, "not ASCII", scenario=FEWER, sample=samples.unicode_access_line),
+    "regex-quotes": _like(REGEX, "full of quotes", scenario=FEWER, sample=samples.quoted_access_line),
+    "regex-miss": replace(
+        REGEX, description="lines that the regex does not match", sample=samples.syslog_line
+    ),
     "chunkers-30": _many_chunkers(30),
     "chunkers-120": _many_chunkers(120),
-    "syslog": Workload("RFC 3164 lines to JSON", Backlog(), Processing(format="syslog"), sample=syslog_line),
-    "json": Workload(
-        "200-byte JSON lines, with the default fields", Backlog(), Processing(format="json"), sample=json_line
-    ),
-    "bulk": Workload(
-        "access lines, 11 captures to a bulk endpoint",
-        Backlog(),
-        Processing(chunkers=(ACCESS,)),
-        destination=BulkEndpoint,
-    ),
-    "bulk-json": Workload(
-        "JSON lines to a bulk endpoint",
-        Backlog(),
-        Processing(format="json"),
-        sample=json_line,
-        destination=BulkEndpoint,
-    ),
-    "file": Workload("access lines into a file, as they are", Backlog(), destination=OutputFile),
+    "syslog": SYSLOG,
+    "json": JSON,
+    "json-long": Workload("20 kB JSON lines, not ASCII", LONG, JSON.processing, samples.long_json_line),
     "multiline": Workload(
         "a 20-frame trace in every fifth event",
         Backlog(),
-        Processing(multiline_start="^[0-9]{4}-"),
-        sample=java_event,
+        Processing(multiline_start=EVENT_START),
+        samples.java_event,
     ),
-    "cri": Workload(
-        "access lines of 100 pods to JSON", Backlog(), Processing(format="cri"), sample=cri_line, files=100
+    "cri": CRI,
+    "docker": _like(
+        CRI,
+        "as Docker writes them",
+        scenario=FEWER,
+        processing=Processing("docker"),
+        sample=samples.docker_line,
     ),
-    "thrift": Workload(
-        "200-byte payloads in Thrift frames",
-        Backlog(),
-        Processing(format="thrift"),
-        sample=payload,
-        has_peers=False,
+    "everything": Workload(
+        "CRI, multiline, chunkers and redaction, to Kafka and a file, with an audit",
+        Backlog(records=1_000_000),
+        Processing(
+            "cri", EVENT_START, APPLICATION, redact=(r"token in \d+", r"no (?:token|session)"), reports=True
+        ),
+        samples.in_cri(samples.java_event),
+        files=20,
+        others=(OutputFile,),
     ),
-    "thrift-keyed": Workload(
-        "the same, with 1,000 distinct keys",
-        Backlog(),
-        Processing(format="thrift"),
-        sample=payload,
-        keys=1000,
-        has_peers=False,
-    ),
-    "raw-audit": Workload(
-        "raw, with a heartbeat and an audit", Backlog(), Processing(reports=True), has_peers=False
+    "bulk": _in_bulk(REGEX),
+    "bulk-json": _in_bulk(JSON),
+    "bulk-syslog": _in_bulk(SYSLOG),
+    "bulk-cri": _in_bulk(CRI),
+    "file": _like(RAW, "into a file", destination=OutputFile),
+    "file-cri": _like(CRI, "into a file", scenario=FEWER, destination=OutputFile),
+    "thrift": THRIFT,
+    "thrift-keyed": _like(THRIFT, "with 1,000 distinct keys", keys=1000),
+    "raw-audit": _like(
+        RAW, "with a heartbeat and an audit", processing=Processing(reports=True), has_peers=False
     ),
     "latency": Workload("append to consumer, 50 lines/s", Latency(rate=50), partitions=1),
     "trickle": Workload(
@@ -100,13 +134,5 @@ WORKLOADS = {
     "one-sink-down": Workload(
         "one sink's rate while another is down", OneSinkDown(backlog_bytes=1_000_000_000), has_peers=False
     ),
-    "soak": Workload(
-        "logrotate, kill -9 and broker outages at once",
-        Soak(records=5_400_000, rate=90_000),
-        sample=short_line,
-        files=len(MODES),
-        destination=DurableTopic,
-        has_peers=False,
-        exactly_once=False,
-    ),
+    **SOAKS,
 }

@@ -23,9 +23,11 @@ class Backlog:
     def measure(self, trial: Trial, scale: Scale) -> Figures:
         logs = trial.logs
         with trial.running() as process:
-            trial.await_delivery(process, all_but=trial.open_events)  # a timer says nothing about speed
+            for each in trial.by_destination():
+                each.await_delivery(process, all_but=trial.open_events)  # a timer says nothing about speed
             elapsed = time.monotonic() - process.started
-            trial.await_delivery(process, all_but=trial.excused)
+            for each in trial.by_destination():
+                each.await_delivery(process, all_but=trial.excused)
             memory = process.peak_megabytes()
             cpu = process.stop()
         figures = {

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterable
 
+from bench.destinations import Destination
 from bench.destinations.bulk import BulkEndpoint
 from bench.destinations.file import OutputFile
 from bench.destinations.kafka import KafkaTopic
@@ -28,7 +29,7 @@ _FORMAT_PARSERS: dict[str, Settings] = {
 
 
 def configure(job: Job) -> list[str]:
-    if job.processing.format not in ("text", "cri", *_FORMAT_PARSERS):
+    if job.processing.format not in ("text", "cri", "docker", *_FORMAT_PARSERS):
         raise Unsupported(f"no settings for the {job.processing.format} format")
     parsers = job.directory / "parsers.conf"
     parsers.write_text("".join(_parsers(job)))
@@ -44,7 +45,10 @@ def configure(job: Job) -> list[str]:
         _section("SERVICE", service),
         _section("INPUT", _tail(job)),
         *(_section("FILTER", [*settings, ("match", "*")]) for settings in _filters(job)),
-        _section("OUTPUT", [*_output(job), ("match", "*"), ("retry_limit", "no_limits")]),
+        *(
+            _section("OUTPUT", [*_output(job, each), ("match", "*"), ("retry_limit", "no_limits")])
+            for each in (job.destination, *job.others)
+        ),
     ]
     path = job.directory / "fluent-bit.conf"
     path.write_text("".join(sections))
@@ -61,6 +65,10 @@ def _parses_in_tail(job: Job) -> bool:
     return len(processing.chunkers) == 1 and processing.format == "text" and not processing.multiline_start
 
 
+def _text_key(job: Job) -> str:
+    return "log" if job.processing.is_container else "message"
+
+
 def _parsers(job: Job) -> Iterable[str]:
     if parser := _FORMAT_PARSERS.get(job.processing.format):
         yield _section("PARSER", [("name", "format"), *parser])
@@ -74,7 +82,7 @@ def _parsers(job: Job) -> Iterable[str]:
         settings = [
             ("name", "events"),
             ("type", "regex"),
-            ("key_content", "message"),
+            ("key_content", _text_key(job)),
             # This timer also fires in the middle of a backlog, where it splits or drops the open event.
             ("flush_timeout", 3_600_000),
         ]
@@ -98,10 +106,10 @@ def _tail(job: Job) -> Settings:
     ]
     if job.processing.is_json:
         settings.append(("path_key", "file"))
-    if job.processing.multiline_start:
+    if job.processing.is_container:
+        settings.append(("multiline.parser", job.processing.format))
+    elif job.processing.multiline_start:
         settings.append(("multiline.parser", "events"))
-    if job.processing.format == "cri":
-        settings.append(("multiline.parser", "cri"))
     if job.processing.format in _FORMAT_PARSERS:
         settings.append(("parser", "format"))
     if _parses_in_tail(job):
@@ -110,9 +118,11 @@ def _tail(job: Job) -> Settings:
 
 
 def _filters(job: Job) -> Iterable[Settings]:
+    if job.processing.is_container and job.processing.multiline_start:
+        yield [("name", "multiline"), ("multiline.key_content", "log"), ("multiline.parser", "events")]
     chunkers = sorted(job.processing.chunkers, key=lambda chunker: -chunker.share)  # it tries them in turn
     if chunkers and not _parses_in_tail(job):
-        keep = [("key_name", "message"), ("preserve_key", "on"), ("reserve_data", "on")]
+        keep = [("key_name", _text_key(job)), ("preserve_key", "on"), ("reserve_data", "on")]
         yield [("name", "parser"), *keep, *(("parser", chunker.name) for chunker in chunkers)]
     fields = []
     if job.processing.is_json and job.processing.format != "syslog":
@@ -123,8 +133,8 @@ def _filters(job: Job) -> Iterable[Settings]:
         yield [("name", "record_modifier"), *(("record", field) for field in fields)]
 
 
-def _output(job: Job) -> Settings:
-    match job.destination:
+def _output(job: Job, destination: Destination) -> Settings:
+    match destination:
         case KafkaTopic(address=address, name=topic):
             as_json = [("format", "json"), ("timestamp_key", "timestamp"), ("timestamp_format", "iso8601")]
             as_raw = [("format", "raw"), ("raw_log_key", "message")]
@@ -149,7 +159,9 @@ def _output(job: Job) -> Settings:
                 ("generate_id", "on"),
                 ("buffer_size", "false"),  # it sends a bulk again if the reply does not fit
             ]
-        case OutputFile(path=path) if not job.processing.is_json:
+        # As JSON it writes a record's fields without its time, which only container logs have among them.
+        case OutputFile(path=path) if job.processing.is_container or not job.processing.is_json:
             as_raw = [("format", "template"), ("template", "{message}")]
-            return [("name", "file"), ("path", path.parent), ("file", path.name), *as_raw]
-    raise Unsupported(f"no output for {type(job.destination).__name__}")
+            layout = [("format", "plain")] if job.processing.is_json else as_raw
+            return [("name", "file"), ("path", path.parent), ("file", path.name), *layout]
+    raise Unsupported(f"no output for {type(destination).__name__}, with this format")

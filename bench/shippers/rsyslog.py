@@ -20,6 +20,8 @@ def configure(job: Job) -> list[str]:
         raise Unsupported(f"no settings for the {job.processing.format} format")
     if job.processing.format != "text" and job.processing.chunkers:
         raise Unsupported("no settings for chunkers on a parsed format")
+    if job.others:
+        raise Unsupported("no settings for several sinks")
     statements = [
         _statement("global", {"workDirectory": str(job.directory), "maxMessageSize": "64k"}),
         _statement("main_queue", {"queue.size": "100000", "queue.dequeueBatchSize": "4096"}),
