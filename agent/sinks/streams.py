@@ -24,6 +24,7 @@ class Stream:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         status = os.fstat(descriptor)
+        self._done = b""  # what a write that failed had written
         self._is_pipe = stat.S_ISFIFO(status.st_mode)
         self._is_terminal = os.isatty(descriptor)
         self._turn = self._turns.setdefault((status.st_dev, status.st_ino), threading.Lock())
@@ -36,7 +37,10 @@ class Stream:
         return cls(descriptor)
 
     def write(self, lines: bytes) -> None:
-        rest = memoryview(_escape_controls(lines) if self._is_terminal else lines)
+        lines = _escape_controls(lines) if self._is_terminal else lines
+        if not lines.startswith(self._done):  # not the retry, so end the torn line
+            lines = self._done + b"\n" * (not self._done.endswith(b"\n")) + lines
+        rest = memoryview(lines)[len(self._done) :]
         # A pipe mixes long writes, so sinks take turns, and so do processes.
         with self._turn:
             self._lock_pipe(fcntl.LOCK_EX)
@@ -47,6 +51,7 @@ class Stream:
                     except BlockingIOError:  # whoever shares it has made it non-blocking
                         self._wait_for_room()
             finally:
+                self._done = lines[: len(lines) - len(rest)] if rest else b""
                 self._lock_pipe(fcntl.LOCK_UN)
 
     def _lock_pipe(self, operation: int) -> None:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.contract.destinations import DESTINATIONS, Stdout
+from tests.contract.destinations import DESTINATIONS
 from tests.installation import append, numbered
 from tests.waiting import wait_until
 
@@ -51,9 +51,7 @@ def test_an_outage_is_reported_and_loses_nothing(site, destination, daemon):
     assert site.dead_letters() == []
 
 
-def test_what_is_refused_for_a_while_is_sent_again_and_nothing_else_is(request, site, destination, daemon):
-    if isinstance(destination, Stdout):
-        request.applymarker(pytest.mark.xfail(reason="a short write is repeated from its start", strict=True))
+def test_what_is_refused_for_a_while_is_sent_again_and_nothing_else_is(site, destination, daemon):
     with destination.refusing(daemon):
         append(site.log, SECOND)
         daemon.wait_for_log("error: sink out")
