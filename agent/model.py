@@ -3,10 +3,29 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
-from typing import IO, Any, Protocol
+from operator import itemgetter
+from typing import IO, Any, Protocol, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+T = TypeVar("T")
+
+
+def pick(column: Sequence[T], rows: Sequence[int]) -> list[T]:
+    """Of a list and a range of all its rows, this is the list itself."""
+    if isinstance(rows, range) and rows.step == 1 and isinstance(column, list):
+        return column if len(rows) == len(column) else column[rows.start : rows.stop]
+    return list(itemgetter(*rows)(column)) if len(rows) > 1 else [column[row] for row in rows]
+
+
+def compose(rows: Sequence[int], indexes: Sequence[int]) -> Sequence[int]:
+    """As `pick`, but ranges stay ranges."""
+    return (
+        rows[indexes.start : indexes.stop : indexes.step]
+        if isinstance(indexes, range)
+        else pick(rows, indexes)
+    )
 
 
 class ConfigError(Exception):
@@ -81,9 +100,9 @@ class Batch(Struct):
     def only(self, rows: Sequence[int]) -> "Batch":
         return replace(
             self,
-            records=[self.records[row] for row in rows],
-            offsets=lambda: list(map(self.offsets().__getitem__, rows)),
-            columns={name: [column[row] for row in rows] for name, column in self.columns.items()},
+            records=pick(self.records, rows),
+            offsets=lambda: pick(self.offsets(), rows),
+            columns={name: pick(column, rows) for name, column in self.columns.items()},
         )
 
 
@@ -98,9 +117,9 @@ class Parcel(Struct):
     rejects: Sequence[Reject] = ()  # the batch's, if they are this lane's dead letters
 
     def pick(self, indexes: Sequence[int]) -> "Parcel":
-        payloads = [self.payloads[i] for i in indexes]
-        fields = {name: [column[i] for i in indexes] for name, column in self.fields.items()}
-        return Parcel(self.batch, [self.rows[i] for i in indexes], payloads, sum(map(len, payloads)), fields)
+        payloads = pick(self.payloads, indexes)
+        fields = {name: pick(column, indexes) for name, column in self.fields.items()}
+        return Parcel(self.batch, compose(self.rows, indexes), payloads, sum(map(len, payloads)), fields)
 
 
 class Verdict(Enum):

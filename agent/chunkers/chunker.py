@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agent.chunkers.conversion import CONVERTERS, put_converted
-from agent.chunkers.events import Columns, is_plain_key
+from agent.chunkers.events import Columns, Constants, is_plain_key
 from agent.chunkers.matching import Group
 from agent.chunkers.presets import PRESETS
 from agent.config.schema import ChunkerConfig, TimestampConfig
@@ -60,24 +60,26 @@ class Chunker:
             )
         elif config.timestamp:
             raise ConfigError(f"{where}.timestamp: the regex has no group named 'timestamp'")
+        converted = {*self._converters, "timestamp"}
+        self.converted_names = converted | {f"{key}_text" for key in converted}
+        self.label = Constants({"chunker": name})
         self.filters = {
             field: frozenset(getattr(config, key)) for key, field in FILTERS.items() if getattr(config, key)
         }
 
     def fields(
         self, group: Group, messages: Sequence[str], now: float, counts: Counter[str]
-    ) -> Iterator[tuple[Sequence[int], Columns]]:
+    ) -> list[tuple[Sequence[int], Columns]]:
         """The typed captures of the records that it matched, in sets of rows with the same names."""
-        for rows, columns in (
-            self._split_pairs(group, messages) if self._pairs else [(group.rows, group.columns)]
-        ):
+        parts = list(self._split_pairs(group, messages)) if self._pairs else [(group.rows, group.columns)]
+        for _, columns in parts:
             for key, convert in self._converters.items():
                 if key in columns:
                     counts["unconverted"] += put_converted(columns, key, convert(columns[key]))
             if self._times and "timestamp" in columns:
                 times = self._times.to_rfc3339(columns["timestamp"], now)
                 counts["unconverted"] += put_converted(columns, "timestamp", times)
-            yield rows, columns
+        return parts
 
     def _split_pairs(self, group: Group, messages: Sequence[str]) -> Iterator[tuple[Sequence[int], Columns]]:
         assert self._pairs

@@ -1,10 +1,12 @@
 """A stream's chunkers together: which one takes each record."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from agent.chunkers.chunker import Chunker
-from agent.chunkers.matching import NO_MATCH, Group, Matcher
+from agent.chunkers.matching import NO_MATCH, Group, Matcher, Runner
+from agent.chunkers.packing import packing
 from agent.chunkers.tables import Table
 from agent.formats.extraction import ABSENT, pick
 
@@ -21,6 +23,7 @@ class Chunking:
         for chunker in chunkers:
             for field, values in chunker.filters.items():
                 self._named.setdefault(field, set()).update(values)
+        self._runners = lru_cache(maxsize=64)(self._choose_runners)
         self._by_hits = by_hits
         self._seen = self._sort_at = 0
 
@@ -34,32 +37,35 @@ class Chunking:
         values = dict(zip(self._named, kind))
         return all(values[field] in allowed for field, allowed in self.chunkers[index].filters.items())
 
+    def _choose_runners(self, needed: frozenset[str]) -> list[Runner]:
+        pairs = zip(self.matcher.extractors, self.chunkers)
+        return [packing(extractor, needed | chunker.converted_names) for extractor, chunker in pairs]
+
     def groups(
-        self, table: Table, count: int, constants: dict[str, Any]
-    ) -> tuple[list[Group], Sequence[Any]]:
-        """Also the messages that were searched."""
+        self, table: Table, count: int, constants: dict[str, Any], needed: frozenset[str] | None
+    ) -> Iterator[Group]:
+        """Captures that are not in `needed` may come packed: see `packing`. With None, none does."""
         if not self.chunkers:
-            return [Group(NO_MATCH, range(count))], ()
-        messages: Sequence[Any] = table.messages
-        kinds = self._kinds(table, count, constants)
-        if None in messages:
-            kinds = [
-                _NO_MESSAGE if message is None else (kinds[row] if kinds else None)
-                for row, message in enumerate(messages)
-            ]
-            messages = [message or "" for message in messages]
+            yield Group(NO_MATCH, range(count))
+            return
+        messages, kinds = table.messages, self._kinds(table, count, constants)
+        if table.without_message:
+            kinds = kinds or [None] * count
+            for row in table.without_message:
+                kinds[row] = _NO_MESSAGE
+        runners = None if needed is None else self._runners(needed)
         if not self._by_hits:
-            return self.matcher.match(messages, kinds), messages
-        groups, start = [], 0
+            yield from self.matcher.match(messages, kinds, runners)
+            return
+        start = 0
         while start < count:
             if self._seen >= self._sort_at:  # less often as the counts settle
                 self.matcher.sort_by_hits()
                 self._sort_at = self._seen + max(_SORT_EVERY, self._seen // 10)
             rows = range(start, min(count, start + self._sort_at - self._seen))
-            for group in self.matcher.match(pick(messages, rows), kinds and pick(kinds, rows)):
-                groups.append(Group(group.winner, [start + row for row in group.rows], group.columns))
+            for group in self.matcher.match(pick(messages, rows), kinds and pick(kinds, rows), runners):
+                yield Group(group.winner, [start + row for row in group.rows], group.columns)
             self._seen, start = self._seen + len(rows), rows.stop
-        return groups, messages
 
     def _kinds(self, table: Table, count: int, constants: dict[str, Any]) -> list[Hashable] | None:
         columns = []

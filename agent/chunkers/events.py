@@ -3,7 +3,7 @@
 A column has a value for each record, or ABSENT. A constant is one value for all.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -22,10 +22,16 @@ _QUOTE = ord('"')
 class Constants:
     """Values that are encoded once, however many events carry them."""
 
-    def __init__(self, values: Mapping[str, Any], base: "Constants | None" = None) -> None:
-        encoded = {key: repeat(msgspec.Raw(encode(value))) for key, value in values.items()}
-        self.values: dict[str, Any] = {**base.values, **values} if base else dict(values)
-        self.columns: dict[str, repeat[msgspec.Raw]] = base.columns | encoded if base else encoded
+    __slots__ = "columns", "values"
+
+    def __init__(
+        self, values: dict[str, Any], columns: "dict[str, repeat[msgspec.Raw]] | None" = None
+    ) -> None:
+        self.values = values
+        self.columns = columns or {key: repeat(msgspec.Raw(encode(value))) for key, value in values.items()}
+
+    def __or__(self, other: "Constants") -> "Constants":
+        return Constants(self.values | other.values, self.columns | other.columns)
 
 
 def is_plain_key(key: str) -> bool:

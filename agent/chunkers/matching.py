@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from agent.chunkers.prefilter import Prefilter
-from agent.formats.extraction import Extractor, pick
+from agent.formats.extraction import Extraction, Extractor, pick
 from agent.formats.patterns import Pattern
 
 NO_MATCH, CUT_OFF = -1, -2
@@ -16,8 +17,12 @@ NO_MATCH, CUT_OFF = -1, -2
 
 class Group(Struct):
     winner: int  # the index of a pattern, NO_MATCH or CUT_OFF
-    rows: Sequence[int]  # in no set order, unless they are a range
-    columns: dict[str, list[str]] = {}
+    rows: Sequence[int]  # in no set order, unless they are a range, which is then all of them
+    columns: dict[str, list[Any]] = {}
+
+
+class Runner(Protocol):
+    def run(self, texts: Sequence[str], rows: Sequence[int]) -> Extraction: ...
 
 
 class Matcher:
@@ -31,7 +36,7 @@ class Matcher:
         self, patterns: Sequence[Pattern], admits: Callable[[int, Hashable], bool] = lambda *_: True
     ) -> None:
         """`admits` says whether a pattern applies to the records of a class."""
-        self._extractors = list(map(Extractor, patterns))
+        self.extractors = list(map(Extractor, patterns))
         prefilter = Prefilter(patterns) if len(patterns) > 2 else None
         self._prefilter = prefilter if prefilter and prefilter.is_useful else None
         self._admits = admits
@@ -47,56 +52,61 @@ class Matcher:
             self._order = order
             self._routes.cache_clear()
 
-    def _route(self, signature: str | None, kind: Hashable) -> dict[int | None, int]:
+    def _route(self, label: Any) -> dict[int | None, int]:
         """What comes after each candidate, and after None, the first."""
-        possible = (
-            self._prefilter.candidates(signature)
-            if self._prefilter and signature is not None
-            else self._order
-        )
+        signature, kind = label if isinstance(label, tuple) else (label, None)
+        possible = self._prefilter.candidates(signature) if self._prefilter else self._order
         chain = [index for index in self._order if index in possible and self._admits(index, kind)]
         return dict(zip([None, *chain], [*chain, NO_MATCH]))
 
-    def match(self, texts: Sequence[str], kinds: Sequence[Hashable] | None = None) -> list[Group]:
-        """`kinds` gives each record's class, where some patterns do not apply to all."""
-        signatures = self._prefilter.signatures(texts) if self._prefilter else None
-        waiting: dict[int, list[int]] = defaultdict(list)
-        alike: dict[Hashable, list[int]] = defaultdict(list)
-        labels: Sequence[Hashable] | None = (
-            list(zip(signatures, kinds)) if signatures and kinds else signatures or kinds
-        )
-        for row, label in enumerate(labels or ()):
-            alike[label].append(row)
+    def match(
+        self,
+        texts: Sequence[str],
+        kinds: Sequence[Hashable] | None = None,
+        runners: Sequence[Runner] | None = None,
+    ) -> Iterator[Group]:
+        """Use each group before asking for the next, while its captures are in the processor's cache.
 
-        def route(row: int) -> dict[int | None, int]:
-            return self._routes(signatures[row] if signatures else None, kinds[row] if kinds else None)
-
-        for members in alike.values() if labels else [list(range(len(texts)))]:
-            waiting[route(members[0])[None]] += members
-        groups = []
+        `kinds` gives each record's class, where some patterns do not apply to all. `runners` stand
+        in for `extractors`.
+        """
+        labels, runners = self._labels(texts, kinds), runners or self.extractors
+        waiting: dict[int, Any] = {}  # rows, by their next candidate or their outcome
+        self._pass_on(range(len(texts)), None, labels, waiting)
         for index in self._order:
-            if rows := waiting.get(index):
-                group, misses, cut_off = self._try(index, texts, rows, is_whole=len(alike) < 2)
-                groups.append(group)
-                waiting[CUT_OFF] += cut_off
-                if len(alike) < 2:
-                    waiting[route(0)[index]] += misses
-                else:
-                    for row in misses:
-                        waiting[route(row)[index]].append(row)
-        groups += [Group(outcome, waiting[outcome]) for outcome in (NO_MATCH, CUT_OFF)]
-        return [group for group in groups if group.rows]
-
-    def _try(
-        self, index: int, texts: Sequence[str], rows: list[int], is_whole: bool
-    ) -> tuple[Group, Sequence[int], Sequence[int]]:
-        began, extractor = time.perf_counter(), self._extractors[index]
-        found = (
-            extractor.run(texts)
-            if is_whole and len(rows) == len(texts)
-            else extractor.run(pick(texts, rows), rows)
+            if not (rows := waiting.get(index)):
+                continue
+            began = time.perf_counter()
+            found = runners[index].run(texts if isinstance(rows, range) else pick(texts, rows), rows)
+            self.seconds[index] += time.perf_counter() - began
+            self.hits[index] += len(found.hits)
+            self.tries[index] += len(rows)
+            if found.hits:
+                yield Group(index, found.hits, found.columns)
+            if found.cut_off:
+                waiting[CUT_OFF] = [*waiting.get(CUT_OFF, ()), *found.cut_off]
+            if found.misses:
+                self._pass_on(found.misses, index, labels, waiting)
+        yield from (
+            Group(outcome, waiting[outcome]) for outcome in (NO_MATCH, CUT_OFF) if waiting.get(outcome)
         )
-        self.hits[index] += len(found.hits)
-        self.tries[index] += len(rows)
-        self.seconds[index] += time.perf_counter() - began
-        return Group(index, found.hits, found.columns), found.misses, found.cut_off
+
+    def _labels(self, texts: Sequence[str], kinds: Sequence[Hashable] | None) -> Sequence[Hashable]:
+        """Records with the same label have the same candidates. Empty if that is all of them."""
+        signatures = self._prefilter.signatures(texts) if self._prefilter else []
+        return list(zip(signatures or [""] * len(texts), kinds)) if kinds else signatures
+
+    def _pass_on(
+        self, rows: Sequence[int], after: int | None, labels: Sequence[Any], waiting: dict[int, Any]
+    ) -> None:
+        """Have each of `rows` wait for its next candidate."""
+        if not labels:
+            waiting[self._routes(None)[after]] = rows
+            return
+        alike = defaultdict(list)
+        for row in rows:
+            alike[labels[row]].append(row)
+        for label, members in alike.items():
+            queue = waiting.setdefault(self._routes(label)[after], members)
+            if queue is not members:
+                queue += members

@@ -20,7 +20,8 @@ _YEAR_10000 = 253_402_300_800
 class FeedTable:
     """Chunkers search the whole row, but an event does not repeat it as its `message`."""
 
-    malformed = ()
+    malformed = without_message = ()
+    names = None
 
     def __init__(self, messages: list[str], columns: Columns, schema: Schema) -> None:
         self.messages = messages

@@ -1,7 +1,7 @@
 """Find in one pass which patterns could match each record, by a piece of text that each requires."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from agent.formats.extraction import in_pieces
@@ -25,8 +25,12 @@ class Prefilter:
         self._unkeyed = {index for index, key in enumerate(keys) if key is None}
         distinct = sorted({key for key in keys if key})
         # At one place only the longest key is reported, so it speaks for the keys that begin it.
+        owners = defaultdict(list)
+        for index, key in enumerate(keys):
+            owners[key].append(index)
         self._meaning = [
-            {index for index, key in enumerate(keys) if key and found.startswith(key)} for found in distinct
+            [index for end in range(len(found)) for index in owners.get(found[: end + 1], ())]
+            for found in distinct
         ]
         firsts = re.escape("".join({key[0] for key in distinct}))
         trie = _trie([(key, number) for number, key in enumerate(distinct)])
@@ -41,7 +45,8 @@ class Prefilter:
         return in_pieces(texts, self._at_once, lambda text: ["*"])
 
     def _at_once(self, texts: Sequence[str]) -> list[str] | None:
-        signatures = (self._scan.sub("$*MARK", END.join([*texts, ""])) or "").split(";")
+        marks = self._scan.sub(b"$*MARK", END.join([*texts, ""]).encode()) or b""
+        signatures = marks.decode().split(";")
         signatures.pop()
         return signatures if len(signatures) == len(texts) else None
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("tailrace")
 
 _DEFAULT_FIELDS = "timestamp", "source_host", "file", "chunker", "regex_cut_off"
+_WAS_CUT_OFF = Constants({"regex_cut_off": True})
 _NOT_JSON = "it is not a JSON object"
 _WARNINGS_KEPT = 10_000
 
@@ -121,8 +122,9 @@ class Processor:
                 made[key] = _parcel(batch, rows, events, fields, shape)
             parcels[lane] = made[key]
         # What never became a record has no route, so it is a dead letter of the stream's own sinks.
-        for lane in self._routing.default or list(self._routing.shapes)[:1] if batch.rejects else ():
-            if lane in parcels and batch.replay_for in (None, lane):
+        buriers = [batch.replay_for] if batch.replay_for else self._routing.default or list(self.shapes)[:1]
+        for lane in buriers if batch.rejects else ():
+            if lane in parcels:
                 parcels[lane] = msgspec.structs.replace(parcels[lane], rejects=batch.rejects)
         return parcels
 
@@ -165,19 +167,20 @@ class Processor:
     ) -> tuple[list[Group], list[bytes]]:
         """Also fills in `fields`."""
         count, shared = len(batch.records), self._constants(batch)
-        groups, messages = self.chunking.groups(table, count, shared.values)
-        events = [b""] * count
-        for group in groups:
-            constants, parts = shared, iter([(group.rows, group.columns)])
+        needed = None
+        if table.names is not None:
+            needed = frozenset(chain(_DEFAULT_FIELDS, table.names, shared.values, batch.columns, fields))
+        events, groups = [b""] * count, []
+        for group in self.chunking.groups(table, count, shared.values, needed):
+            groups.append(Group(group.winner, group.rows))
+            constants, parts = shared, [(group.rows, group.columns)]
             if group.winner == CUT_OFF:
                 self.counts["cut_off"] += len(group.rows)
-                constants = Constants({"regex_cut_off": True}, shared)
+                constants = shared | _WAS_CUT_OFF
             elif group.winner != NO_MATCH:
                 chunker = self.chunking.chunkers[group.winner]
-                parts = chunker.fields(group, messages, batch.read_at, self.counts)
-                constants = (
-                    Constants({"chunker": chunker.name}, shared) if self._config.default_fields else shared
-                )
+                parts = chunker.fields(group, table.messages, batch.read_at, self.counts)
+                constants = shared | chunker.label if self._config.default_fields else shared
             for rows, captures in parts:
                 if batch.columns:
                     captures = _over_framing(captures, batch.columns, rows)
@@ -224,7 +227,7 @@ def _over_framing(captures: Columns, framing: Mapping[str, list[Any]], rows: Seq
     for key, column in framing.items():
         if key.startswith("_"):
             continue
-        values = column if rows == range(len(column)) else pick(column, rows)
+        values = pick(column, rows)
         merged[key] = overlay(captures[key], values) if key in captures else values
     return merged
 

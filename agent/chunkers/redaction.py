@@ -32,7 +32,7 @@ class Redactor:
         if has_long_record(subject, texts):
             return None
         template = f"${{{len(self._pattern.names) + 1}:+{END}:{self._template}}}"
-        results = (self._joined.sub(template, subject) or "").split(END)
+        results = (self._joined.sub(template.encode(), subject.encode()) or b"").decode().split(END)
         return results[:-1] if len(results) == len(texts) + 1 else None
 
     def _alone(self, text: str) -> list[str]:

@@ -39,7 +39,7 @@ class Screen:
         if self._redactors or self._keep or self._drop:
             texts = decode_all(records)
             if self._redactors:
-                batch, texts = self._redact(batch, texts)
+                batch, texts = self._redact(self._without_secret_keys(batch), texts)
             rows = self._select(texts, rows)
         if (threshold := self.share * _RANGE) < _RANGE:
             # By place and content, so that every lane and every re-read picks the same records.
@@ -50,11 +50,25 @@ class Screen:
             batch.filtered += len(records) - len(rows)
         return batch
 
-    def _redact(self, batch: Batch, texts: list[str]) -> tuple[Batch, list[str]]:
-        plain = results = list(map(without_escapes, texts)) if self._is_json else texts
+    def _redacted(self, texts: list[str]) -> list[str]:
         for redactor in self._redactors:
-            results = redactor.redact(results)
-        if results == plain:
+            texts = redactor.redact(texts)
+        return texts
+
+    def _without_secret_keys(self, batch: Batch) -> Batch:
+        """Redacted, such keys would be alike: they would share a partition, and compaction would keep one."""
+        keys = batch.columns.get("_key", ())
+        distinct = list(set(keys) - {None})
+        texts = decode_all(distinct)
+        secret = {key for key, text, result in zip(distinct, texts, self._redacted(texts)) if text != result}
+        if not secret:
+            return batch
+        columns = {**batch.columns, "_key": [None if key in secret else key for key in keys]}
+        return msgspec.structs.replace(batch, columns=columns)
+
+    def _redact(self, batch: Batch, texts: list[str]) -> tuple[Batch, list[str]]:
+        plain = list(map(without_escapes, texts)) if self._is_json else texts
+        if (results := self._redacted(plain)) == plain:
             return batch, texts
         # An untouched record keeps its very bytes.
         records = [

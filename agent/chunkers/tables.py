@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Protocol
 
@@ -15,8 +16,16 @@ from agent.formats.timestamps import TimeParser
 
 class Table(Protocol):
     @property
-    def messages(self) -> Sequence[str | None]:
-        """What chunkers search; None for a record that has no message."""
+    def messages(self) -> Sequence[str]:
+        """What chunkers search."""
+
+    @property
+    def without_message(self) -> Sequence[int]:
+        """The rows that no chunker may take."""
+
+    @property
+    def names(self) -> Collection[str] | None:
+        """Of all the fields that the records carry; None if they are not known."""
 
     @property
     def malformed(self) -> Sequence[int]:
@@ -43,25 +52,22 @@ def decode_all(records: Sequence[bytes], counts: Counter[str] | None = None) -> 
     return texts
 
 
-def _some(column: list[Any], rows: Sequence[int]) -> list[Any]:
-    return column if isinstance(rows, range) else pick(column, rows)
-
-
 class ColumnTable:
-    malformed = ()
+    malformed = without_message = ()
 
     def __init__(self, messages: list[str], own: Columns) -> None:
         self.messages = messages
+        self.names = ["message", *own]
         self.own = own.get
         self._own = own
 
     def events(self, rows: Sequence[int], captures: Columns, constants: Constants) -> list[bytes]:
-        messages = _some(self.messages, rows)
+        messages = pick(self.messages, rows)
         columns = {"message": messages} | captures
         if "message" in captures:
             columns["message"] = overlay(captures["message"], messages)
         for key, column in self._own.items():
-            values = _some(column, rows)
+            values = pick(column, rows)
             columns[key] = overlay(values, captures[key]) if key in captures else values
         return encode_events(columns, constants)
 
@@ -92,6 +98,8 @@ _NOT_AN_OBJECT = msgspec.DecodeError, RecursionError
 class JsonTable:
     """The objects stay bytes. Only the fields that something asks about are decoded."""
 
+    names = None
+
     def __init__(
         self, objects: list[bytes], views: list[Any], names: dict[str, str], malformed: list[int]
     ) -> None:
@@ -102,12 +110,17 @@ class JsonTable:
         self._columns: Columns = {}
         self._dicts: list[dict[str, msgspec.Raw]] = []
 
-    @property
-    def messages(self) -> Sequence[str | None]:
-        return [
-            message if type(message) is str and message is not ABSENT else None
-            for message in self.own("message")
-        ]
+    @cached_property
+    def messages(self) -> Sequence[str]:
+        messages = self.own("message").copy()
+        for row in self.without_message:
+            messages[row] = ""
+        return messages
+
+    @cached_property
+    def without_message(self) -> Sequence[int]:
+        messages = self.own("message")
+        return [row for row, message in enumerate(messages) if type(message) is not str or message is ABSENT]
 
     def own(self, key: str) -> list[Any]:
         if key not in self._columns:
@@ -119,8 +132,8 @@ class JsonTable:
         return self._columns[key]
 
     def events(self, rows: Sequence[int], captures: Columns, constants: Constants) -> list[bytes]:
-        own = {key: _some(self.own(key), rows) for key in captures | constants.columns}
-        return extend_objects(_some(self._objects, rows), own, captures, constants)
+        own = {key: pick(self.own(key), rows) for key in captures | constants.columns}
+        return extend_objects(pick(self._objects, rows), own, captures, constants)
 
 
 class JsonParser:

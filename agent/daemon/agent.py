@@ -104,7 +104,6 @@ class Agent:
             {key: earlier.processor for key, earlier in past.items()},
             {key: self.lanes[key] for key in sinks},
             stream.config.rate_limit,
-            stream.keys,
         )
         if files:
             files.roster.declare_lanes(keeping=sinks)

@@ -29,7 +29,6 @@ from agent.config.schema import (
 from agent.config.sections import Encoding
 from agent.formats.boom.layout import logs_directory
 from agent.model import ConfigError
-from agent.pipeline.keys import KeyScreen
 from agent.pipeline.removed import LaneConfig, Removed
 from agent.sources.files.discovery import OwnFiles
 from agent.sources.rules import Rules
@@ -49,7 +48,6 @@ class StreamPlan(Struct):
     config: StreamConfig
     rules: Rules
     processor: Processor
-    keys: KeyScreen
     routes: Routing
     sinks: dict[str, LaneConfig]  # by lane
 
@@ -169,7 +167,7 @@ class Plan:
         feeds = _feeds(stream) if stream.format == "omniture" else None
         rules = Rules(name, stream, self.config.state_dir, keeps_first_seen=indexes_by_day, feeds=feeds)
         processor = Processor(name, stream, routing, feeds.schema_of if feeds else None)
-        return StreamPlan(stream, rules, processor, KeyScreen(stream, f"streams.{name}"), routing, sinks)
+        return StreamPlan(stream, rules, processor, routing, sinks)
 
     def queues_only(self) -> Config:
         """What workers are given."""

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from agent.formats.patterns import END, LONG_RECORD, CutOff, Joined, Pattern
-
-T = TypeVar("T")
+from agent.model import pick as pick
 
 # Stands in a column for a field that a record lacks. It is compared by identity, which holds
 # because CPython keeps one object for each Latin-1 character.
 ABSENT = "\x1d"
-_FIELD = "\x1f"
-_HIT, _MISS, _CUT_OFF = "+", "-", "!"
+FIELD = "\x1f"
+SPARE = "\x7f"  # for a template's own use: unlike the others, JSON does not escape it
+HIT, _MISS, _CUT_OFF = "+", "-", "!"
 _RETRY_FANOUT = 32
 
 
@@ -27,15 +26,26 @@ def present(text: str) -> str:
     return _Present(text) if text == ABSENT else text
 
 
-def pick(column: Sequence[T], rows: Sequence[int]) -> list[T]:
-    return list(itemgetter(*rows)(column)) if len(rows) > 1 else [column[row] for row in rows]
-
-
 class Extraction(Struct):
     hits: Sequence[int]
-    columns: dict[str, list[str]]  # by group name, with a value for each hit
+    columns: dict[str, list[Any]]  # by group name, with a value for each hit
     misses: Sequence[int] = ()
     cut_off: Sequence[int] = ()  # ran into the step limit
+
+
+def sort_out(rows: Sequence[int], marks: Sequence[str], columns: dict[str, list[Any]]) -> Extraction:
+    """From a mark and a value in each column for every row."""
+    if (hits := marks.count(HIT)) == len(marks):
+        return Extraction(rows, columns)
+    if not hits and _CUT_OFF not in marks:
+        return Extraction((), {name: [] for name in columns}, rows)
+    is_hit = [mark == HIT for mark in marks]
+    return Extraction(
+        list(compress(rows, is_hit)),
+        {name: list(compress(column, is_hit)) for name, column in columns.items()},
+        [row for row, mark in zip(rows, marks) if mark == _MISS],
+        [row for row, mark in zip(rows, marks) if mark == _CUT_OFF] if _CUT_OFF in marks else (),
+    )
 
 
 class Extractor:
@@ -43,37 +53,35 @@ class Extractor:
         self.pattern = pattern
         self._names = pattern.names if captures else []
         body = pattern.from_record_start()
-        self._joined = None if body is None else Joined(rf"\G(?:{body}(*:{_HIT})|(*:{_MISS}))[^{END}]*+{END}")
-        groups = [f"${{{number}:-{ABSENT}}}" for number in range(1, len(self._names) + 1)]
-        self._template = _FIELD.join(["$*MARK", *groups, ""])
+        self._joined = None if body is None else Joined(rf"\G(?:{body}(*:{HIT})|(*:{_MISS}))[^{END}]*+{END}")
+        self.certain_names = pattern.certain_names if self._joined else set()
+        self._template = FIELD.join(["$*MARK", *map(self.reference, self._names), ""]).encode()
+
+    def reference(self, name: str, before: str = "", otherwise: str = ABSENT) -> str:
+        """In a template, `before` and the group's text, or `otherwise` if the group took no part."""
+        number = self._names.index(name) + 1
+        if name in self.certain_names:
+            return f"{before}${number}"
+        return f"${{{number}:+{before}${number}:{otherwise}}}" if before else f"${{{number}:-{otherwise}}}"
 
     def run(self, texts: Sequence[str], rows: Sequence[int] | None = None) -> Extraction:
         """`rows` says what to call each text in the result; by default, its index."""
-        rows = range(len(texts)) if rows is None else rows
-        cells = in_pieces(
-            texts, self._at_once if self._joined else None, self._alone
-        )  # a mark, then captures
-        stride = len(self._names) + 1
-        marks = cells[::stride]
+        cells = in_pieces(texts, self._at_once if self._joined else None, self._alone)
+        stride = len(self._names) + 1  # a mark, then the captures
         columns = {name: cells[number::stride] for number, name in enumerate(self._names, 1)}
-        if marks.count(_HIT) == len(marks):
-            return Extraction(rows, columns)
-        is_hit = [mark == _HIT for mark in marks]
-        return Extraction(
-            list(compress(rows, is_hit)),
-            {name: list(compress(column, is_hit)) for name, column in columns.items()},
-            [row for row, mark in zip(rows, marks) if mark == _MISS],
-            [row for row, mark in zip(rows, marks) if mark == _CUT_OFF] if _CUT_OFF in marks else (),
-        )
+        return sort_out(range(len(texts)) if rows is None else rows, cells[::stride], columns)
+
+    def rewrite(self, texts: Sequence[str], template: bytes) -> bytes | None:
+        """The template, filled in for each text, and twice for one that holds END. None if some need care."""
+        subject = END.join([*texts, ""])
+        if not self._joined or FIELD in subject or ABSENT in subject or SPARE in subject:
+            return None
+        return None if has_long_record(subject, texts) else self._joined.sub(template, subject.encode())
 
     def _at_once(self, texts: Sequence[str]) -> list[str] | None:
-        assert self._joined
-        subject = END.join([*texts, ""])
-        if _FIELD in subject or ABSENT in subject or has_long_record(subject, texts):
-            return None
-        cells = (self._joined.sub(self._template, subject) or "").split(_FIELD)
+        cells = (self.rewrite(texts, self._template) or b"").decode().split(FIELD)
         cells.pop()
-        return cells if len(cells) == len(texts) * (len(self._names) + 1) else None  # else one holds END
+        return cells if len(cells) == len(texts) * (len(self._names) + 1) else None
 
     def _alone(self, text: str) -> list[str]:
         try:
@@ -81,7 +89,7 @@ class Extractor:
         except CutOff:
             return [_CUT_OFF] + [ABSENT] * len(self._names)
         values = [present(found[name]) if found and name in found else ABSENT for name in self._names]
-        return [_MISS if found is None else _HIT, *values]
+        return [_MISS if found is None else HIT, *values]
 
 
 def in_pieces(
@@ -98,4 +106,9 @@ def in_pieces(
 
 
 def has_long_record(subject: str, texts: Sequence[str]) -> bool:
-    return len(subject) >= LONG_RECORD and max(map(len, texts)) >= LONG_RECORD
+    """One would fill a whole stretch of half its length, and looking at those is quicker than measuring."""
+    stretch = LONG_RECORD // 2
+    for start in range(0, len(subject) - stretch, stretch):
+        if subject.find(END, start, start + stretch) < 0:
+            return max(map(len, texts)) >= LONG_RECORD
+    return False

@@ -1,10 +1,8 @@
 """Records of several lines: a line in which the start pattern is found begins a new one."""
 
-from contextlib import suppress
-
 from agent.formats.framing import Ending, Frames
 from agent.formats.lines import starts_of, tidy
-from agent.formats.patterns import END, CutOff, Joined, Pattern
+from agent.formats.patterns import END_BYTE, CutOff, Joined, Pattern
 
 # Each says what a line of a trace looks like; any other line starts a record.
 _CONTINUATIONS = {
@@ -24,7 +22,6 @@ _CONTINUATIONS = {
 }
 PRESETS = {name: f"^(?!{continuation})" for name, continuation in _CONTINUATIONS.items()}
 
-_END_BYTE = END.encode()
 _START_WINDOW = 1 << 14  # of a line too long to hold, only this much decides whether it starts a record
 
 
@@ -63,9 +60,8 @@ class Multiline:
         """Cut whole lines into records, each without its last newline."""
         if not lines:
             return []
-        with suppress(UnicodeDecodeError):
-            if pieces := self._pieces_at_once(lines):
-                return pieces
+        if pieces := self._pieces_at_once(lines):
+            return pieces
         first, *others = lines[:-1].split(b"\n")
         groups = [[first]]
         for line in others:
@@ -77,15 +73,14 @@ class Multiline:
     def _pieces_at_once(self, lines: bytes) -> list[bytes] | None:
         has_cr = b"\r" in lines
         mixed_ends = has_cr and lines.count(b"\r\n") != lines.count(b"\n")
-        if not self._boundary or mixed_ends or _END_BYTE in lines or b"\0" in lines:
+        if not self._boundary or mixed_ends or END_BYTE in lines or b"\0" in lines:
             return None
-        text = self._boundary.sub(END, (lines.replace(b"\r\n", b"\n") if has_cr else lines).decode())
-        if text is None:
+        marked = self._boundary.sub(END_BYTE, lines.replace(b"\r\n", b"\n") if has_cr else lines)
+        if marked is None:
             return None
-        marked = text.encode()
         if has_cr:
-            marked = marked.replace(b"\n", b"\r\n").replace(_END_BYTE, b"\r" + _END_BYTE)
-        pieces = marked.split(_END_BYTE)
+            marked = marked.replace(b"\n", b"\r\n").replace(END_BYTE, b"\r" + END_BYTE)
+        pieces = marked.split(END_BYTE)
         pieces[-1] = pieces[-1][:-1]
         return pieces
 

@@ -13,6 +13,7 @@ from typing import Any
 import pcre2
 
 END = "\x1e"
+END_BYTE = END.encode()
 
 BATCH_STEPS = 100_000  # per record; one that needs more is matched alone
 RECORD_STEPS = 1_000_000
@@ -54,38 +55,34 @@ def compile_limited(pattern: str, steps: int, *, jit: bool = True) -> Any:
     return pcre2.compile(f"(*LIMIT_MATCH={steps})(*LIMIT_HEAP=32768)(?J){pattern}", jit=jit)
 
 
-def _replace_all(compiled: Any, template: Any, subject: Any) -> Any:
-    """`compiled.sub` without its layers of Python, which cost as much as matching a dozen records."""
-    return pcre2._cy.substitute(compiled._pcre2_code, template, subject, 0, _REPLACE_ALL)[0]
-
-
 class Joined:
-    """A regex that runs over many records at once."""
+    """A regex that runs over many records at once, in UTF-8."""
 
     def __init__(self, source: str) -> None:
         self._source = source
 
+    def _compile(self, options: str) -> Any:
+        try:
+            return pcre2.compile(f"{options}(*LIMIT_MATCH={BATCH_STEPS}){self._source}".encode())._pcre2_code
+        except pcre2.LibraryError:  # too large for one program, or it names a character beyond ASCII
+            return None
+
     @cached_property
     def _for_text(self) -> Any:
-        try:
-            return compile_limited(self._source, BATCH_STEPS)
-        except pcre2.LibraryError:  # too large for one program
-            return None
+        return self._compile("(*UTF)(*UCP)")
 
     @cached_property
     def _for_ascii(self) -> Any:
-        """Means the same on ASCII, and runs almost twice as fast."""
-        try:
-            return pcre2.compile(f"(*LIMIT_MATCH={BATCH_STEPS}){self._source}".encode("ascii"))
-        except (UnicodeEncodeError, pcre2.LibraryError):
-            return None
+        """Means the same on ASCII, and runs faster."""
+        return self._compile("") if self._source.isascii() else None
 
-    def sub(self, template: str, subject: str) -> str | None:
-        """None if some record needs more steps or more stack than a batch allows."""
+    def sub(self, template: bytes, subject: bytes) -> bytes | None:
+        """None if the subject is not UTF-8, or some record needs more steps or stack than a batch allows."""
+        if not (code := (subject.isascii() and self._for_ascii) or self._for_text):
+            return None
         try:
-            if subject.isascii() and self._for_ascii:
-                return str(_replace_all(self._for_ascii, template.encode(), subject.encode()), "ascii")
-            return self._for_text and str(_replace_all(self._for_text, template, subject))
+            # The binding's own `sub` has layers of Python that cost as much as matching a dozen records.
+            return bytes(pcre2._cy.substitute(code, template, subject, 0, _REPLACE_ALL)[0])
         except pcre2.LibraryError:
             return None
 
@@ -169,6 +166,22 @@ class Pattern:
             else:
                 stack[-1][1].append(token)
         return None if "|" in stack[0][1] else stack[0][1]
+
+    @cached_property
+    def certain_names(self) -> set[str]:
+        """The groups that take part in every match. Only for a pattern that can be confined."""
+        stack: list[tuple[str, set[str]]] = [("", set())]  # each open group, and what is certain inside
+        for token, following in zip(self.tokens, [*self.tokens[1:], ""]):
+            if token == "|":
+                stack[-1][1].add(token)
+            elif token == ")":
+                opener, inner = stack.pop()
+                named = _NAMED_GROUP.fullmatch(opener)
+                if following[:1] not in ("*", "?", "{") and not opener.endswith("!"):
+                    stack[-1][1].update(() if "|" in inner else inner, named.groups() if named else ())
+            elif token.startswith("(") and not token.endswith(")"):
+                stack.append((token, set()))
+        return set() if "|" in stack[0][1] else stack[0][1]
 
     @property
     def anchored(self) -> bool:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from agent.chunkers.processor import Processor
 from agent.model import Batch, Parcel, Position, Receipt, Reject
-from agent.pipeline.keys import KeyScreen
 from agent.pipeline.lane import Lane
 
 log = logging.getLogger("tailrace")
@@ -64,7 +63,6 @@ class StreamOutlet:
         self._wake = wake
         self._past: Mapping[str, Processor] = {}
         self._rate: float | None = None
-        self._keys: KeyScreen | None = None
 
     def connect(
         self,
@@ -72,10 +70,9 @@ class StreamOutlet:
         past: Mapping[str, Processor],
         lanes: Mapping[str, Lane],
         rate: float | None,
-        keys: KeyScreen | None = None,
     ) -> None:
         """`past` holds the processors of earlier routings, by id."""
-        self.processor, self._past, self._rate, self._keys = processor, past, rate, keys
+        self.processor, self._past, self._rate = processor, past, rate
         self.lanes = {key: self.lanes.get(key) or Valve(lane) for key, lane in lanes.items()}
 
     @property
@@ -86,8 +83,6 @@ class StreamOutlet:
 
     def deliver(self, batch: Batch, position: Position, receipts: Mapping[str, Receipt]) -> None:
         began = time.monotonic()
-        if self._keys:
-            batch = self._keys.apply(batch)
         parts = list(self._by_routing(batch)) if batch.routings else [(batch, self.processor)]
         for part, processor in parts:
             parcels = _process(processor, part, [key for key in receipts if key in processor.shapes])

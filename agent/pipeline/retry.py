@@ -1,13 +1,12 @@
 """The decisions of retrying: how long to wait, and how much to send."""
 
 import random
-from bisect import bisect_right
 from collections import deque
-from itertools import accumulate
 
 from agent.model import Parcel
 
 FIRST_DELAY, MAX_DELAY = 0.05, 5.0
+_FILL = 0.95  # a parcel is cut by its mean record, and with this margin the first guess seldom fails
 _RETRY_FULL_SIZE_AFTER = 600.0
 
 
@@ -47,10 +46,12 @@ def take(parcels: deque[Parcel], limit: int) -> list[Parcel]:
         limit -= parcels[0].size
         taken.append(parcels.popleft())
     if not taken:
-        parcel = parcels.popleft()
-        total = len(parcel.payloads)
-        count = max(1, bisect_right(list(accumulate(len(payload) + 1 for payload in parcel.payloads)), limit))
-        taken.append(parcel.pick(range(count)))
+        front = parcel = parcels.popleft()
+        count = total = len(parcel.payloads)
+        while count > 1 and front.size + count > limit:
+            count = max(1, min(count - 1, int(count * limit * _FILL / (front.size + count))))
+            front = parcel.pick(range(count))
+        taken.append(front)
         if count < total:
             parcels.appendleft(parcel.pick(range(count, total)))
     return taken

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from agent.config.kafka import KafkaConfig
-from agent.model import Failure, Parcel, Verdict
+from agent.model import Failure, Parcel, Verdict, pick
 from agent.sinks.kafka import errors
 from agent.sinks.kafka.backlog import Backlog, Share, Slot
 from agent.sinks.kafka.cluster import Layout, TopicError
 from agent.sinks.kafka.facts import Facts, own_zone
 from agent.sinks.kafka.partitioner import Choice, Keys, Partitioner, Topic, make_partitioner
-from agent.sinks.kafka.records import RecordMaker, pick
+from agent.sinks.kafka.records import RecordMaker
 from agent.sinks.kafka.topics import TopicNamer
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent.config.kafka import KafkaConfig
 from agent.formats.varints import varint
-from agent.model import Parcel
+from agent.model import Parcel, pick
 from agent.sinks.kafka.encoding import NULL, encode_header, make_bodies, sized
 from agent.sinks.kafka.facts import Facts, as_bytes
 from agent.sinks.kafka.memo import KeyMemo
@@ -78,13 +78,6 @@ class RecordMaker:
         nanos = _column(parcel, "_nanos")
         times: Iterable[int] = repeat(0) if nanos is None else [time or 0 for time in nanos]
         return map(pack, repeat(start), _ends(parcel), repeat(_OTS), times, repeat(shared))
-
-
-def pick(column: Sequence[Any], rows: Sequence[int]) -> Any:
-    """As a list, if the column is one."""
-    if isinstance(rows, range) and rows.step == 1:
-        return column if len(rows) == len(column) else column[rows.start : rows.stop]
-    return [column[row] for row in rows]
 
 
 def _column(parcel: Parcel, name: str) -> Sequence[Any] | None:
