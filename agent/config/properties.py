@@ -34,13 +34,13 @@ class Property(NamedTuple):
     is_list: bool = False  # by a comma
 
 
-def read_java_properties(path: str) -> dict[str, Scalar]:
+def read_java_properties(path: str, content: bytes | None = None) -> dict[str, Scalar]:
     """As java.util.Properties: the last of repeated keys wins. Keys and values know their `place`."""
     return {
         Scalar.at(_unescape(key, _JAVA_ESCAPES, place), place): Scalar.at(
             _unescape(value, _JAVA_ESCAPES, place), place
         )
-        for place, key, value in _Lines().entries(path, commons=False)
+        for place, key, value in _Lines().entries(path, content, commons=False)
     }
 
 
@@ -108,8 +108,10 @@ class _Lines:
     def __init__(self) -> None:
         self._bytes = self._values = 0
 
-    def entries(self, path: str, *, commons: bool) -> Iterator[tuple[str, str, str]]:
-        content = read_limited(path).removeprefix(codecs.BOM_UTF8)
+    def entries(
+        self, path: str, content: bytes | None = None, *, commons: bool
+    ) -> Iterator[tuple[str, str, str]]:
+        content = (read_limited(path) if content is None else content).removeprefix(codecs.BOM_UTF8)
         self._bytes += len(content)
         if self._bytes > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: with this include, there is more than {MAX_FILE_BYTES >> 20} MiB")

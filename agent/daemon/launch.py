@@ -62,9 +62,8 @@ def open_deliveries(agent: Agent, deliveries: Mapping[str, Sequence[str]]) -> No
     for name, paths in deliveries.items():
         from agent.sources.omniture.source import DeliverySource
 
-        if paths and agent.plan.config.state_dir:
-            log.warning("archives and manifests keep no watermarks: each run ships them whole")
-        agent.add_source(DeliverySource(name, paths, agent.plan.streams[name].rules, agent.outlets[name]))
+        rules = agent.plan.streams[name].rules
+        agent.add_source(DeliverySource(name, paths, rules, agent.outlets[name], agent.store))
 
 
 def launch(

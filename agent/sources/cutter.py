@@ -151,7 +151,7 @@ class Cutter:
     ) -> Batch | None:
         start = self.position.offset
         if self._rules.feeds and data:
-            self._rules.feeds.admit(content.origin, b"" if start else data)
+            self._rules.feeds.admit(content.origin, b"" if start else data, is_tailed=not finishing)
         charset = self._charset(content)
         framer = self._rules.framer(charset, content.origin)
         if not start and charset and content.marked_charset:

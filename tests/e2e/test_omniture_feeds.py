@@ -146,3 +146,34 @@ def test_tailing_waits_for_the_end_of_a_row(site, schema):
         (0, "café au lait"),
         (len(FIRST), "café au lait"),
     ]
+
+
+@pytest.mark.parametrize("form", ["zip", "txt"])
+def test_a_delivery_ships_once_to_each_sink(site, form):
+    path, state = deliver(site.logs, form, ROWS * 5000, 10_000), ("--state-dir", site.root / "marks")
+    assert len(ship(site, path, *state)[0]) == 10_000
+    assert ship(site, path, *state)[0] == []
+    for _ in range(2):
+        assert ship(site, path, *state, "--to", "-", "--to", f"boom:{site.root / 'boom'}")[0] == []
+        assert site.tailrace("grep", "-c", "", site.root / "boom").stdout == b"10000\n"
+    assert len(ship(site, deliver(site.logs, form), *state)[0]) == 2
+
+
+def test_a_delivery_that_fails_its_count_is_reported_again_and_not_repeated(site):
+    arguments = deliver(site.logs, "txt", count=3), "--state-dir", site.root / "marks"
+    for count in 2, 0:
+        events, errors = ship(site, *arguments, status=1)
+        assert len(events) == count
+        assert "the manifest says 3" in errors
+
+
+def test_tailed_rows_wait_for_their_header(site):
+    site.configure(format="omniture", paths=[str(site.logs / "hit_data.tsv")])
+    append(site.logs / "hit_data.tsv", ROWS)
+    daemon = site.start()
+    wait_until(lambda: "wait for column_headers.tsv" in daemon.log, 15, "the complaint")
+    (site.root / "header").write_bytes(HEADER)
+    (site.root / "header").rename(site.logs / "column_headers.tsv")
+    wait_until(lambda: len(site.shipped()) == 2, 30, "the rows")
+    daemon.stop()
+    assert [event["page"] for event in site.events()] == ["café au lait", "a\\"]

@@ -2,7 +2,6 @@
 
 import re
 from difflib import get_close_matches
-from tempfile import NamedTemporaryFile
 
 from msgspec import Struct
 
@@ -169,18 +168,8 @@ def _read(path: str) -> dict[str, Property]:
         raise ConfigError(f"{label}: {describe(error)}") from None
     except UnicodeDecodeError as error:
         raise ConfigError(f"{label}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    # The properties reader takes a local file in Java's own encoding.
-    with NamedTemporaryFile() as copy:
-        copy.write(_BEYOND_ASCII.sub(_escape, text).encode())
-        copy.flush()
-        try:
-            found = read_java_properties(copy.name)
-        except ConfigError as error:
-            raise ConfigError(str(error).replace(copy.name, label)) from None
-    return {
-        str(key): Property((str(value),), value.place.replace(copy.name, label))
-        for key, value in found.items()
-    }
+    found = read_java_properties(label, _BEYOND_ASCII.sub(_escape, text).encode())  # it takes Java's encoding
+    return {str(key): Property((str(value),), value.place) for key, value in found.items()}
 
 
 def _escape(match: re.Match[str]) -> str:

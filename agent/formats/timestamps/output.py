@@ -1,4 +1,4 @@
-"""Write times for people, doing the work once for each second."""
+"""Write times for people, doing the work once for each minute."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,9 @@ _JAVA = {
     "XXX": "%:z",
 }
 _MILLISECONDS = [b"%03d" % number for number in range(1000)]
-_GAP = "\x01"  # stands for the milliseconds while the rest is written
+_SECONDS = [b"%02d" % number for number in range(60)]
+_GAP, _SECONDS_GAP = b"\x01", b"\x02"  # stand for the milliseconds and seconds while the rest is written
+_SAME_ALL_MINUTE = re.compile(r"(?:[^%]|%[-:]?[YyBbmdjAaHIpMZz]|%[SLf%])*+").fullmatch
 
 
 class TimeFormatter:
@@ -48,17 +50,37 @@ class TimeFormatter:
         self._zone = zone
 
     def format(self, epoch_ms: Sequence[int]) -> list[bytes]:
-        parts = {second: self._around_milliseconds(second) for second in {ms // 1000 for ms in epoch_ms}}
+        seconds, templates = {ms // 1000 for ms in epoch_ms}, {}
+        if _SAME_ALL_MINUTE(self._directives):
+            templates = {
+                minute: self._template(minute * 60, True) for minute in {each // 60 for each in seconds}
+            }
+        parts = {
+            second: (
+                template.replace(_SECONDS_GAP, _SECONDS[second % 60])
+                if (template := templates.get(second // 60))
+                else self._of_second(second)
+            ).split(_GAP)
+            for second in seconds
+        }
         return [_MILLISECONDS[ms % 1000].join(parts[ms // 1000]) for ms in epoch_ms]
 
-    def _around_milliseconds(self, second: int) -> list[bytes]:
+    def _of_second(self, second: int) -> bytes:
+        template = self._template(second, False)
+        return b"%d.%b" % (second, _GAP) if template is None else template
+
+    def _template(self, second: int, for_minute: bool) -> bytes | None:
         try:
             moment = datetime.fromtimestamp(second, self._zone).astimezone(self._zone)
         except (ValueError, OverflowError, OSError):  # no calendar reaches it
-            return [b"%d." % second, b""]
-        ours = {"%L": _GAP, "%f": f"{_GAP}000", "%:z": moment.isoformat()[19:], "%s": str(second)}
+            return None
+        if for_minute and moment.second:  # an old zone whose offset is not whole minutes
+            return None
+        gap = _GAP.decode()
+        ours = {"%L": gap, "%f": f"{gap}000", "%:z": moment.isoformat()[19:], "%s": str(second)}
+        ours |= {"%S": _SECONDS_GAP.decode()} if for_minute else {}
         directives = re.sub("%:?.", lambda match: ours.get(match[0], match[0]), self._directives)
-        return moment.strftime(directives).encode(errors="replace").split(_GAP.encode())
+        return moment.strftime(directives).encode(errors="replace")
 
 
 def _from_java(pattern: str) -> str:

@@ -48,7 +48,7 @@ class Feeds:
                     self._schemas.popitem(last=False)
         return schema
 
-    def admit(self, origin: Origin, head: bytes, *, is_tailed: bool = False) -> None:
+    def admit(self, origin: Origin, head: bytes, *, is_tailed: bool) -> None:
         """Raise unless the file can be tailed for rows. `head` is its start, if that is being read."""
         name = os.path.basename(origin.path)
         if name == HEADER_FILE:

@@ -35,14 +35,12 @@ class _Unstored(Struct):
 
 
 class DeliverySource:
-    def __init__(
-        self, stream: str, paths: Sequence[str], rules: Rules, outlet: Outlet, store: Store | None = None
-    ) -> None:
+    def __init__(self, stream: str, paths: Sequence[str], rules: Rules, outlet: Outlet, store: Store) -> None:
         self._stream = stream
         self._paths = paths
         self._rules = rules
         self._outlet = outlet
-        self._store = store or Store(None)
+        self._store = store
         self._progress = {lane: Progress(partial(self._release, lane)) for lane in outlet.lanes}
         self._unstored: deque[_Unstored] = deque()
         self._read = self._stored = 0
