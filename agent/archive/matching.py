@@ -7,8 +7,9 @@ from functools import lru_cache
 from msgspec import Struct
 
 from agent.archive.sieve import Sieve
-from agent.formats.extraction import Extractor, pick
+from agent.formats.extraction import Extractor
 from agent.formats.patterns import Pattern, PatternError
+from agent.model import pick
 
 _MAX_LITERALS = 16  # looking for more of them costs as much as decoding the block
 _TEXTS_PER_REGEX = 100

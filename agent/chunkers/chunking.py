@@ -8,7 +8,8 @@ from agent.chunkers.chunker import Chunker
 from agent.chunkers.matching import NO_MATCH, Group, Matcher, Runner
 from agent.chunkers.packing import packing
 from agent.chunkers.tables import Table
-from agent.formats.extraction import ABSENT, pick
+from agent.formats.extraction import ABSENT
+from agent.model import pick
 
 _SORT_EVERY = 100
 _NO_MESSAGE = "no message"

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from agent.chunkers.prefilter import Prefilter
-from agent.formats.extraction import Extraction, Extractor, pick
+from agent.formats.extraction import Extraction, Extractor
 from agent.formats.patterns import Pattern
+from agent.model import pick
 
 NO_MATCH, CUT_OFF = -1, -2
 

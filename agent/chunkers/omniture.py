@@ -7,12 +7,12 @@ import msgspec
 
 from agent.chunkers.events import Columns, Constants, encode_events, overlay
 from agent.chunkers.tables import ColumnTable, Table, decode_all
-from agent.formats.extraction import ABSENT, pick
+from agent.formats.extraction import ABSENT
 from agent.formats.omniture.columns import to_columns
 from agent.formats.omniture.rows import split_fields
 from agent.formats.omniture.schema import Schema
 from agent.formats.timestamps import rfc3339
-from agent.model import Batch
+from agent.model import Batch, pick
 
 _YEAR_10000 = 253_402_300_800
 

@@ -18,9 +18,9 @@ from agent.chunkers.screening import Screen
 from agent.chunkers.tables import JsonParser, Parser, SyslogParser, Table, TextParser
 from agent.config.schema import StreamConfig
 from agent.config.sections import Encoding
-from agent.formats.extraction import ABSENT, pick
+from agent.formats.extraction import ABSENT
 from agent.formats.timestamps import rfc3339
-from agent.model import Batch, ConfigError, Origin, Parcel, Reject
+from agent.model import Batch, ConfigError, Origin, Parcel, Reject, pick
 
 if TYPE_CHECKING:
     from agent.formats.omniture.schema import Schema

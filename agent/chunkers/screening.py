@@ -9,8 +9,8 @@ from agent.chunkers.chunker import compile_pattern
 from agent.chunkers.redaction import Redactor, without_escapes
 from agent.chunkers.tables import decode_all
 from agent.config.schema import StreamConfig
-from agent.formats.extraction import Extractor, pick
-from agent.model import Batch
+from agent.formats.extraction import Extractor
+from agent.model import Batch, pick
 
 _MIXER, _RANGE = 0x9E3779B1, 1 << 32  # a CRC alone is too linear to sample by
 

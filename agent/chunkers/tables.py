@@ -9,9 +9,10 @@ from typing import Any, Protocol
 import msgspec
 
 from agent.chunkers.events import Columns, Constants, encode, encode_events, extend_objects, overlay
-from agent.formats.extraction import ABSENT, pick
+from agent.formats.extraction import ABSENT
 from agent.formats.syslog import Syslog
 from agent.formats.timestamps import TimeParser
+from agent.model import pick
 
 
 class Table(Protocol):

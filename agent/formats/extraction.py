@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 
 from agent.formats.patterns import END, LONG_RECORD, CutOff, Joined, Pattern
-from agent.model import pick as pick
 
 # Stands in a column for a field that a record lacks. It is compared by identity, which holds
 # because CPython keeps one object for each Latin-1 character.

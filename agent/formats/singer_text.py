@@ -9,11 +9,12 @@ from itertools import accumulate
 import pcre2
 from msgspec import Struct
 
-from agent.formats.extraction import Extractor, pick
+from agent.formats.extraction import Extractor
 from agent.formats.framing import END_COLUMN, Ending, Framer, Frames
 from agent.formats.lines import Lines
 from agent.formats.patterns import RECORD_STEPS, Pattern, PatternError, compile_limited
 from agent.formats.thrift import text_messages
+from agent.model import pick
 
 
 def whole_match(regex: str) -> Extractor:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agent.formats.extraction import ABSENT, Extractor, pick, present
+from agent.formats.extraction import ABSENT, Extractor, present
 from agent.formats.patterns import Pattern
 from agent.formats.timestamps import TimeParser
+from agent.model import pick
 
 SEVERITIES = "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"
 FACILITIES = (

@@ -21,8 +21,7 @@ from agent.archive.stats.statistics import STATISTICS, Distinct, Statistic
 from agent.archive.stats.user_classes import UserPartitioner, user_filter, user_statistic
 from agent.archive.stats.values import Memo, canonical, plain_numbers
 from agent.config.values import suggest
-from agent.formats.extraction import pick
-from agent.model import ConfigError
+from agent.model import ConfigError, pick
 
 T = TypeVar("T")
 

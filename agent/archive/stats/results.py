@@ -10,7 +10,7 @@ from agent.archive.stats.job import Cell, Group, Job, Number, Partition, Row
 from agent.archive.stats.plan import plan_for
 from agent.archive.stats.statistics import Count
 from agent.archive.stats.tally import Tally
-from agent.formats.extraction import pick
+from agent.model import pick
 
 
 def rows_of(job: Job, tally: Tally) -> list[Row]:

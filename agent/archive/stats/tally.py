@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from agent.archive.stats.job import Cell, Job, Piece, Problems, Records
 from agent.archive.stats.plan import Plan, column_of, plan_for, values_for
 from agent.archive.stats.statistics import Count, Statistic
-from agent.formats.extraction import pick
+from agent.model import pick
 
 _BATCHES_AT_ONCE = 70
 

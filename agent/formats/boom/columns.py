@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from agent.formats.boom.datums import BoomError, read_count, read_long
 from agent.formats.boom.resolution import Resolved
-from agent.formats.extraction import pick
+from agent.model import pick
 
 MAX_BLOCK_LINES = 1 << 20  # more than fit between two sync markers of any writer
 
