@@ -6,6 +6,8 @@ from typing import Literal, Protocol
 
 import msgspec
 
+from agent.formats.lines import split_lines
+
 _TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)"
 _is_time = re.compile(_TIME).fullmatch
 _match_cri = re.compile(rb"(%b) (stdout|stderr) ([FP])(?::[^ ]*)?(?: |\Z)" % _TIME).match
@@ -31,7 +33,7 @@ class Cri:
         return match[1].decode(), match[2].decode(), line[match.end() :], match[3] == b"F"
 
     def unwrap_all(self, lines: bytes) -> Unwrapped | None:
-        columns = list(zip(*[line.split(b" ", 3) for line in lines.split(b"\n")[:-1]]))
+        columns = list(zip(*[line.split(b" ", 3) for line in split_lines(lines)[:-1]]))
         if len(columns) < 4:
             return None
         times, streams, tags, texts = columns
@@ -64,7 +66,7 @@ class Docker:
 
     def unwrap_all(self, lines: bytes) -> Unwrapped | None:
         try:
-            entries = list(map(_decode_docker, lines[:-1].split(b"\n")))
+            entries = list(map(_decode_docker, split_lines(lines)[:-1]))
         except _NOT_DOCKER:
             return None
         times = list(map(attrgetter("time"), entries))

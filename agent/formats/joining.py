@@ -4,14 +4,16 @@ import io
 from collections.abc import Callable, Sequence
 from copy import copy
 from datetime import datetime
+from itertools import filterfalse, pairwise
 from typing import IO
 
 from msgspec import Struct
 
-from agent.formats.containers import Piece, Wrapping
+from agent.formats.containers import Piece, Unwrapped, Wrapping
 from agent.formats.extraction import ABSENT, Extractor
 
 _COPY_BYTES = 1 << 20
+_OTHER = {"stdout": "stderr", "stderr": "stdout"}
 
 
 class Joining(Struct):
@@ -89,17 +91,34 @@ class Joiner:
     def add(self, offset: int, piece: Piece, continues: bool) -> None:
         """`continues` holds for the piece's text as a line of its own."""
         time, stream, data, ends = piece
-        if self.lines or self.records:
-            self._expire("stderr" if stream == "stdout" else "stdout", time)
-        line = self.lines.get(stream) or Text(offset, time, stream)
-        is_joined = bool(line.size)
-        line.add(data, self._rules)
-        line.last_time = time
+        if (other := _OTHER[stream]) in self.records or other in self.lines:
+            self._expire(other, time)
+        line = self.lines.pop(stream, None)
+        is_joined = bool(line and line.size)
+        if line or len(data) > self._rules.limit:
+            line = line or Text(offset, time, stream)
+            line.add(data, self._rules)
+            line.last_time = time
+        else:
+            line = Text(offset, time, stream, time, data, len(data))
         if ends:
-            self.lines.pop(stream, None)
             self._end_line(line, None if is_joined else continues)
         else:
             self.lines[stream] = line
+
+    def add_lines(self, offsets: Sequence[int], lines: Unwrapped) -> None:
+        """As `add` for each. Needs a start pattern, whole lines without CRs, and no fragment waiting."""
+        times, streams, texts = lines
+        continuing = self.continuing(texts)
+        joined = {row for row in continuing if row and streams[row] == streams[row - 1]}
+        for first, stop in pairwise(filterfalse(joined.__contains__, range(len(texts) + 1))):
+            stream = streams[first]
+            piece = times[first], stream, b"\n".join(texts[first:stop]), True
+            self.add(offsets[first], piece, first in continuing)
+            if stop > first + 1:
+                self.records[stream].last_time = times[stop - 1]
+                for time in times[first + 1 : stop] if len(self.records) > 1 else ():
+                    self._expire(_OTHER[stream], time)
 
     def close_all(self) -> None:
         for stream in sorted(self.lines):

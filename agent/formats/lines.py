@@ -9,9 +9,9 @@ from agent.formats.framing import Ending, Frames
 _LONG_LINE = 128
 
 
-def starts_of(pieces: Sequence[bytes]) -> list[int]:
+def starts_of(pieces: Sequence[bytes], first: int = 0) -> list[int]:
     """Where each piece starts, and then where the next would, with one byte between pieces."""
-    return list(accumulate([len(piece) + 1 for piece in pieces], initial=0))
+    return list(accumulate([len(piece) + 1 for piece in pieces], initial=first))
 
 
 def tidy(records: list[bytes], data: bytes) -> list[bytes]:
@@ -23,7 +23,7 @@ def tidy(records: list[bytes], data: bytes) -> list[bytes]:
     return records
 
 
-def _split(data: bytes) -> list[bytes]:
+def split_lines(data: bytes) -> list[bytes]:
     """As `split`, which looks at each byte in turn. For long lines, memchr and a copy cost less."""
     if data.find(b"\n") < _LONG_LINE:
         return data.split(b"\n")
@@ -36,7 +36,7 @@ class Lines:
     quiet_after = None
 
     def frame(self, data: bytes, ending: Ending) -> Frames:
-        lines = _split(data)
+        lines = split_lines(data)
         half = lines.pop()
         if half and ending is Ending.FINAL:
             lines.append(half)

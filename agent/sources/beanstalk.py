@@ -19,7 +19,7 @@ from agent.network import describe_network
 from agent.sources import beanstalk_jobs
 from agent.sources.beanstalk_jobs import Jobs
 from agent.sources.beanstalk_runs import Runs
-from agent.sources.cutter import reject_oversize
+from agent.sources.oversize import reject_oversize
 from agent.sources.rules import Rules
 from agent.trouble import Troubles
 

@@ -8,28 +8,66 @@ end, so the file never looks finished.
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from typing import IO
-
-from msgspec import Struct
+from typing import IO, Self
 
 from agent.formats.containers import Unwrapped
 from agent.formats.framing import Ending
 from agent.formats.joining import Joiner, Joining, Text
-from agent.formats.lines import starts_of
+from agent.formats.lines import split_lines, starts_of
 from agent.model import Batch, Origin, Position
+from agent.sources.cutter import READ_BYTES, Content, Cutter, Seam
 from agent.sources.oversize import too_large
+from agent.sources.rules import Rules
 from agent.state.records import Carried
 
+_SHORTEST_LINE = 30  # with its header
+_WRAPPING_BYTES = 1 << 17  # what a runtime may add to a line: its header, and JSON escapes
 
-class Seam(Struct):
-    """How a file meets the generations before and after it."""
 
-    inherited: Sequence[Carried] = ()
-    handed_over: Sequence[tuple[int, int]] = ()  # the offset and size of each text that its successor has
-    # Given when the successor has begun, and no lane has read it yet.
-    hand_over: Callable[[list[Carried], list[tuple[int, int]]], None] | None = None
+class ContainerCutter(Cutter):
+    __slots__ = ("_log",)
+
+    def __init__(self, rules: Rules, position: Position) -> None:
+        super().__init__(rules, position)
+        self._log: ContainerLog | None = None  # saves reading its open records again
+
+    @property
+    def needs_from(self) -> int:
+        return self._log.read_to if self._log else self.position.offset
+
+    def follow(self, other: Self) -> None:
+        super().follow(other)
+        self._log = other._log and other._log.copy()
+
+    def _cut(
+        self, content: Content, now: float, finishing: bool, most: int | None, seam: Seam
+    ) -> Batch | None:
+        rules, log = self._rules, self._log
+        assert rules.joining
+        if not log or not log.read_to:
+            log = ContainerLog(rules.joining, rules.charset, rules.counts, self.position)
+            log.inherit(() if log.read_to else seam.inherited)
+        start, longest = log.read_to, max(READ_BYTES, rules.max_record_bytes + _WRAPPING_BYTES)
+        data = content.read(start, size := READ_BYTES)
+        if data and len(data) == size and b"\n" not in data:
+            data = content.read(start, size := longest)
+        if data is None:
+            return None
+        self._log = None  # should a scratch file fail, start again from the position
+        half = log.take(data, len(data) == longest, most)
+        if half is not None and len(data) < size:
+            self.at_end = True
+            ending = self._ending(content, start + len(data), now, finishing)
+            log.end(half, ending, seam)
+            self._hold(content, self.end > log.position.sent, ending)
+        batch, self._log = log.batch(content.origin, start), log
+        position = max(log.position, self.position)
+        if position == self.position and not (batch.records or batch.rejects):
+            return None
+        self.position = position
+        return batch
 
 
 class ContainerLog:
@@ -68,19 +106,29 @@ class ContainerLog:
         if self._overlong or (is_full and b"\n" not in data):
             return self._take_overlong(data)
         whole = data.rfind(b"\n") + 1
-        is_cut = bool(most and data.count(b"\n") > most)
+        is_cut = bool(most and len(data) > most * _SHORTEST_LINE and data.count(b"\n") > most)
         if most and is_cut:
             whole = len(data) - len(data.split(b"\n", most)[-1])
         if lines := data[:whole]:
-            is_plain = not (self._rules.start or self._joiner.held) and self._sent <= self.read_to
-            unwrapped = self._rules.wrapping.unwrap_all(lines) if is_plain else None
-            limit = self._rules.limit
-            if unwrapped and (whole <= limit or max(map(len, unwrapped[2])) <= limit):
-                self._plain = unwrapped, self.read_to, lines
-            else:
-                self._join(self._joiner, lines[:-1].split(b"\n"))
+            self._take_lines(lines)
             self._passed(self.read_to + whole)
         return None if is_cut else data[whole:]
+
+    def _take_lines(self, lines: bytes) -> None:
+        """All at once where they are new, whole and well formed."""
+        joiner, limit = self._joiner, self._rules.limit
+        is_new = self._sent <= self.read_to - bool(joiner.held)
+        unwrapped = self._rules.wrapping.unwrap_all(lines) if is_new and not joiner.lines else None
+        if unwrapped and self._rules.start and b"\r" not in b"".join(unwrapped[2]):
+            joiner.add_lines(starts_of(split_lines(lines), self.read_to), unwrapped)
+        elif (
+            unwrapped
+            and not self._rules.start
+            and (len(lines) <= limit or max(map(len, unwrapped[2])) <= limit)
+        ):
+            self._plain = unwrapped, self.read_to, lines
+        else:
+            self._join(joiner, split_lines(lines)[:-1])
 
     def _passed(self, line_end: int) -> None:
         self.read_to = line_end
@@ -175,8 +223,7 @@ class ContainerLog:
             records = [record.decode(self._charset, "replace").encode() for record in records]
 
         def offsets() -> list[int]:
-            plain = starts_of(lines.split(b"\n")[:-1])[:-1]
-            return [base + relative for relative in plain] + [text.offset for text in fitting]
+            return starts_of(split_lines(lines), base)[:-2] + [text.offset for text in fitting]
 
         batch = Batch(origin, min(start, self._sent), self._sent, records, offsets, time.time())
         batch.columns = {"timestamp": times, "stream": streams}

@@ -1,10 +1,11 @@
 """The dead letter that a record over the limit becomes."""
 
 import codecs
+import io
 from typing import IO
 
 from agent.config.units import show_size
-from agent.model import Reject
+from agent.model import Batch, Reject
 
 
 def too_large(offset: int, size: int, body: IO[bytes], limit: int) -> Reject:
@@ -43,3 +44,16 @@ class Oversize:
         self.body.truncate(size)
         self.body.seek(0)
         return size
+
+
+def reject_oversize(batch: Batch, limit: int) -> None:
+    if max(map(len, batch.records), default=0) > limit:
+        located = list(enumerate(zip(batch.offsets(), batch.records)))
+        large = [(offset, record) for _, (offset, record) in located if len(record) > limit]
+        batch.rejects = [
+            *batch.rejects,
+            *(too_large(at, len(body), io.BytesIO(body), limit) for at, body in large),
+        ]
+        kept = batch.only([row for row, (_, record) in located if len(record) <= limit])
+        batch.records, batch.columns = kept.records, kept.columns
+        batch.offsets = [offset for _, (offset, record) in located if len(record) <= limit].copy

@@ -49,6 +49,7 @@ class Rules:
         framer = _framer(name, config, start)
         self._framers = {"utf-8": framer}
         self.is_text = framer.is_text  # if not, charsets and byte order marks mean nothing
+        self.quiet_after = framer.quiet_after
         self.is_boom = config.framing == "boom"
         self.is_thrift = isinstance(framer, ThriftFrames)
         # A read of this size that gives nothing has met a record too large to hold.

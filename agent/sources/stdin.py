@@ -14,7 +14,8 @@ from agent.formats.charsets import marked_charset
 from agent.formats.framing import Ending
 from agent.formats.omniture.rows import FeedError
 from agent.model import Batch, Origin, Outlet, Position
-from agent.sources.cutter import READ_BYTES, Cutter
+from agent.sources.cutter import READ_BYTES
+from agent.sources.cutters import make_cutter
 from agent.sources.rules import Rules
 from agent.trouble import Troubles, describe
 
@@ -87,7 +88,7 @@ class StdinSource:
         self._descriptor = descriptor
         self._outlet = outlet
         self._confirmations = confirmations
-        self._cutter = Cutter(rules, Position())
+        self._cutter = make_cutter(rules, Position())
         self._progress = {lane: Progress(self.release) for lane in outlet.lanes}
         self._unstored: deque[tuple[Batch, Position]] = deque()
         self._buffer, self._buffer_start = b"", 0

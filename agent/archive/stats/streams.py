@@ -39,11 +39,11 @@ class _FinishedFile:
 
 
 def framed_records(file: Entry, fields: StreamFields, problems: Problems) -> Iterator[Records]:
-    from agent.sources.cutter import Cutter
+    from agent.sources.cutters import make_cutter
     from agent.sources.rules import Rules
 
     rules = Rules(fields.name, fields.config)
-    cutter = Cutter(rules, Position())
+    cutter = make_cutter(rules, Position())
     with remote_errors(file.url), file.open() as opened:
         content = _FinishedFile(Origin(fields.name, file.label, file.label), opened)
         while not cutter.at_end:

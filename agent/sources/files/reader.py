@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable, Collection
 
 from agent.model import Outlet
-from agent.sources.containers import Seam
-from agent.sources.cutter import READ_BYTES
+from agent.sources.cutter import READ_BYTES, Seam
 from agent.sources.files import seams
 from agent.sources.files.archives import Archive
 from agent.sources.files.roster import Roster

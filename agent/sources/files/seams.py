@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from agent.sources.containers import Seam
+from agent.sources.cutter import Seam
 from agent.sources.files.roster import Roster
 from agent.sources.files.tracked import Changed, Cursor, TrackedFile
 from agent.state.records import Carried

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from agent.config.schema import StreamConfig
 from agent.model import Outlet
-from agent.sources.cutter import Cutter
+from agent.sources.cutters import make_cutter
 from agent.sources.files import deletion
 from agent.sources.files.adoption import Start
 from agent.sources.files.descriptors import Descriptors
@@ -129,7 +129,7 @@ class FileStream:
         self._take_up_records()
         for file in self.roster:
             for cursor in file.cursors.values():
-                cursor.cutter = Cutter(rules, cursor.cutter.position)
+                cursor.cutter = make_cutter(rules, cursor.cutter.position)
             self.reader.touch_if_behind(file)
         self.want_scan()
 

@@ -9,6 +9,7 @@ from agent.formats.charsets import marked_charset
 from agent.formats.framing import Ending
 from agent.model import Origin, Position
 from agent.sources.cutter import Cutter
+from agent.sources.cutters import make_cutter
 from agent.sources.files import identity
 from agent.sources.files.archives import Archive
 from agent.sources.files.descriptors import Descriptors
@@ -87,7 +88,7 @@ class TrackedFile:
             self.rewind(lane)
 
     def rewind(self, lane: str) -> None:
-        self.cursors[lane] = Cursor(self, lane, Cutter(self._around.rules, self.record.marks[lane]))
+        self.cursors[lane] = Cursor(self, lane, make_cutter(self._around.rules, self.record.marks[lane]))
 
     def save(self) -> None:
         self._around.store.put(self.record.id, self.record)

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from agent.formats.framing import NOT_A_RECORD
 from agent.formats.omniture.rows import row_texts
 from agent.model import Batch, Origin
-from agent.sources.cutter import reject_oversize
 from agent.sources.omniture.delivery import Delivery
-from agent.sources.oversize import Oversize, too_large
+from agent.sources.oversize import Oversize, reject_oversize, too_large
 from agent.sources.rules import Rules
 
 

@@ -11,7 +11,7 @@ from agent.config.schema import MultilineConfig, StreamConfig
 from agent.formats.charsets import marked_charset
 from agent.model import Origin, Position
 from agent.sources import cutter as cutter_module
-from agent.sources.cutter import Cutter
+from agent.sources.cutters import make_cutter
 from agent.sources.rules import Rules
 
 
@@ -36,7 +36,9 @@ class Memory:
 class Feed:
     def __init__(self, **settings):
         self.content = Memory()
-        self.cutter = Cutter(Rules("app", StreamConfig(paths=("x",), sinks=("y",), **settings)), Position())
+        self.cutter = make_cutter(
+            Rules("app", StreamConfig(paths=("x",), sinks=("y",), **settings)), Position()
+        )
         self.located, self.rejects = [], []
 
     def write(self, data=b"", now=0.0, finishing=False):
