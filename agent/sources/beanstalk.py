@@ -76,7 +76,7 @@ class BeanstalkSource:
         self._config = config
         self._charset = charset_in_use(rules.charset, None)
         self._max_record_bytes = rules.max_record_bytes
-        self._runs = Runs(config.server, rules.scratch_dir)
+        self._runs = Runs(config.server, rules.state_dir)
         self._outlet = outlet
         self._subject = f"stream {stream}: beanstalk {config.server}"
         self._idle: list[Connection] = []

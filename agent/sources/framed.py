@@ -47,7 +47,7 @@ class FramedCutter(Cutter):
             if size >= self._rules.window:
                 start, charset = self.position.offset, self._charset(content)
                 end = start + thrift_frames.frame_size(data) if self._rules.is_thrift else None
-                self._oversize = Oversize(start, charset, self._rules.scratch_dir, end)
+                self._oversize = Oversize(start, charset, self._rules.state_dir, end)
                 break
             size = min(size * 4, self._rules.window)
         return None

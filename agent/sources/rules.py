@@ -31,7 +31,7 @@ class Rules:
         self,
         name: str,
         config: StreamConfig,
-        scratch_dir: str | None = None,
+        state_dir: str | None = None,
         *,
         keeps_first_seen: bool = False,
         feeds: "Feeds | None" = None,
@@ -42,7 +42,7 @@ class Rules:
         self.keeps_escapes = config.omniture.keep_escapes
         self.partial_timeout = config.partial_line_timeout
         self.max_record_bytes = config.max_record_bytes
-        self.scratch_dir = scratch_dir
+        self.state_dir = state_dir  # also takes scratch files
         self.counts: Counter[str] = Counter()  # "malformed" container lines, and "bad_checksum"
         start = _start_pattern(name, config)
         timeout = config.multiline.timeout if config.multiline else None
@@ -65,7 +65,7 @@ class Rules:
                 timeout,
                 self.partial_timeout,
                 self.max_record_bytes,
-                partial(_scratch_file, scratch_dir),
+                partial(_scratch_file, state_dir),
             )
 
     def framer(self, charset: str | None, origin: Origin | None = None) -> Framer:

@@ -21,7 +21,7 @@ def batches_of(delivery: Delivery, rules: Rules, origin_of: Callable[[str], Orig
         reject_oversize(batch, limit)
         if span.oversize is not None:
             if not oversize:
-                oversize, start = Oversize(span.start, span.charset, rules.scratch_dir), span.start
+                oversize, start = Oversize(span.start, span.charset, rules.state_dir), span.start
             oversize.append(span.oversize)
             if not span.ends_row:
                 continue
