@@ -2,9 +2,12 @@
 
 import json
 import re
+from itertools import compress, count, repeat
+from operator import contains
 
 from agent.formats.extraction import has_long_record, in_pieces
 from agent.formats.patterns import END, CutOff, Joined, Pattern
+from agent.model import pick
 
 # A surrogate pair, any other code point, or a backslash and what follows it.
 _ESCAPE = re.compile(
@@ -22,13 +25,16 @@ class Redactor:
             self._joined = Joined(rf"\G(?:{body}|[^{END}]*+\K({END}))")
 
     def redact(self, texts: list[str]) -> list[str]:
-        return in_pieces(texts, self._at_once if self._joined else None, self._alone)
+        rows = list(compress(count(), map(contains, texts, repeat(self._pattern.literals[0]))))
+        results = texts.copy()
+        suspects = in_pieces(pick(texts, rows), self._at_once if self._joined else None, self._alone)
+        for row, text in zip(rows, suspects):
+            results[row] = text
+        return results
 
     def _at_once(self, texts: list[str]) -> list[str] | None:
         assert self._joined
         subject = END.join([*texts, ""])
-        if self._pattern.literals[0] not in subject:
-            return texts
         if has_long_record(subject, texts):
             return None
         template = f"${{{len(self._pattern.names) + 1}:+{END}:{self._template}}}"

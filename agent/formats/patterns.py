@@ -19,6 +19,7 @@ BATCH_STEPS = 100_000  # per record; one that needs more is matched alone
 RECORD_STEPS = 1_000_000
 LONG_RECORD = 1 << 15  # characters; matched alone, with fewer steps
 _CHARACTER_STEPS = 1 << 32
+_SHORTEST_OPENING = 3  # a text that a search may jump to; each jump in vain takes room on the JIT's stack
 
 _JIT_STACK_LIMIT = -46
 _REPLACE_ALL = int(pcre2._cy.SubstituteOption.GLOBAL | pcre2._cy.SubstituteOption.UNSET_EMPTY)
@@ -195,6 +196,10 @@ class Pattern:
         if opening in ([".", "*"], [".", "+"], [".", "*?"], [".", "+?"]) and not self._refers_back:
             # A later start on the same line can only fail again, slowly.
             return "" if end == "\n" else rf"(?:[^\n{end}]*+\n)*?"
+        if len(opening_text := self._runs[0]) >= _SHORTEST_OPENING and opening_text[0] != end:
+            first = re.escape(opening_text[0])
+            to_opening = f"[^{end}{first}]*+(?:(?!{re.escape(opening_text)}){first}[^{end}{first}]*+)*+"
+            return f"{to_opening}(?:{first}{to_opening})*?"
         return f"[^{end}]*?" if end else "(?s:.*?)"
 
     @property
@@ -204,6 +209,11 @@ class Pattern:
     @cached_property
     def literals(self) -> list[str]:
         """Texts that every match holds, the longest first."""
+        return sorted(self._runs, key=len, reverse=True)
+
+    @cached_property
+    def _runs(self) -> list[str]:
+        """The same in order, some of them empty. Every match begins with the first."""
         tokens = [] if self._refers_back else self.top_level or []
         runs = [""]
         for token, following in zip(tokens, [*tokens[1:], ""]):
@@ -211,7 +221,7 @@ class Pattern:
                 runs[-1] += token[-1]
             else:
                 runs.append("")
-        return sorted(runs, key=len, reverse=True)
+        return runs
 
     def _compiled(self, length: int, *, jit: bool) -> Any:
         # One step can cross the whole record, so long records get fewer. So do short ones, being many.
