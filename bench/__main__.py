@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 
 from bench.errors import TrialFailed, Unsupported
-from bench.figures import Figures
 from bench.logs import Logs
-from bench.report import OURS, table
+from bench.report import OURS, Results, summary, table
 from bench.shippers import SHIPPERS, Shipper
+from bench.soak.workloads import SOAKS
 from bench.trial import Scale, Workload, run_trial
 from bench.workloads import WORKLOADS
 
@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help="default: all")
+    add("workloads", nargs="*", metavar="WORKLOAD", help="default: all but the soaks")
     add("--records", type=positive, metavar="N", help="size of a backlog (default: 5 million; outage: 2 GB)")
     add("--seconds", type=positive, default=20, metavar="N", help="length of a timed scenario (default: 20)")
     add("--runs", type=positive, default=3, metavar="N", help="report the median of N runs (default: 3)")
@@ -52,10 +52,8 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def compare(
-    workload: Workload, shippers: dict[str, Shipper], scale: Scale, runs: int
-) -> dict[str, list[Figures] | str]:
-    results: dict[str, list[Figures] | str] = {name: [] for name in shippers}
+def compare(workload: Workload, shippers: dict[str, Shipper], scale: Scale, runs: int) -> Results:
+    results: Results = {name: [] for name in shippers}
     with tempfile.TemporaryDirectory(prefix="tailrace-bench-") as directory:
         logs = Logs(
             Path(directory).resolve() / "logs",
@@ -98,14 +96,16 @@ def main() -> int:
     sizes = f"--runs {arguments.runs} --seconds {scale.seconds}"
     sizes += f" --records {scale.records}" if scale.records else ""
     print(f"{versions}; {machine}; `{sizes}`", flush=True)
-    failed = False
-    for name in arguments.workloads or WORKLOADS:
+    done: dict[str, Results] = {}
+    for name in arguments.workloads or [name for name in WORKLOADS if name not in SOAKS]:
         workload = WORKLOADS[name]
         entrants = shippers if workload.has_peers else {OURS: SHIPPERS[OURS]}
-        results = compare(workload, entrants, scale, arguments.runs)
-        print(f"\n### {name}: {workload.description}\n\n{table(results)}", flush=True)
-        failed |= any(isinstance(result, str) and result.startswith(FAILED) for result in results.values())
-    return int(failed)
+        done[name] = compare(workload, entrants, scale, arguments.runs)
+        print(f"\n### {name}: {workload.description}\n\n{table(done[name])}", flush=True)
+    if overview := summary(done, list(shippers)):
+        print(f"\n### CPU per record (µs)\n\n{overview}")
+    outcomes = (outcome for results in done.values() for outcome in results.values())
+    return int(any(isinstance(outcome, str) and outcome.startswith(FAILED) for outcome in outcomes))
 
 
 if __name__ == "__main__":

@@ -94,11 +94,11 @@ class Trial:
         count = self.destination.count()
         if not self.logs.written - self.excused <= count <= self.logs.written:
             raise TrialFailed(f"{count:,} records arrived for {self.logs.written:,} written")
-        verify(self.destination.retained(), self.logs, self.processing)
+        verify(self.destination.retained(), self.logs, self.processing, self.shipper.is_peer)
 
 
 def run_trial(shipper: Shipper, workload: Workload, logs: Logs, scale: Scale) -> Figures:
-    processing = workload.processing if shipper.can_redact else replace(workload.processing, redact=())
+    processing = replace(workload.processing, redact=()) if shipper.is_peer else workload.processing
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="tailrace-trial-"))
         first, *others = (

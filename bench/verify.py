@@ -46,10 +46,10 @@ def serial_of(value: bytes) -> int | None:
     return int(found[1]) if (found := _SERIAL.search(value)) else None
 
 
-def verify(values: list[bytes], logs: Logs, processing: Processing) -> None:
+def verify(values: list[bytes], logs: Logs, processing: Processing, is_peer: bool) -> None:
     if not values:
         raise TrialFailed("the destination retained nothing to check")
-    is_right = _event_check(logs, processing) if processing.is_json else bytes.__eq__
+    is_right = _event_check(logs, processing, is_peer) if processing.is_json else bytes.__eq__
     seen = set()
     for value in values:
         if (serial := serial_of(value)) is None or serial >= logs.written:
@@ -61,7 +61,7 @@ def verify(values: list[bytes], logs: Logs, processing: Processing) -> None:
             raise TrialFailed(f"a record arrived wrong\n    {logs.record(serial)!r}\n    {value!r}")
 
 
-def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes], bool]:
+def _event_check(logs: Logs, processing: Processing, is_peer: bool) -> Callable[[bytes, bytes], bool]:
     patterns = [(chunker.name, re.compile(chunker.python_regex)) for chunker in processing.chunkers]
     files = set(map(str, logs.paths))
 
@@ -96,8 +96,9 @@ def _event_check(logs: Logs, processing: Processing) -> Callable[[bytes, bytes],
             )
         except (ValueError, KeyError, TypeError):
             return False
-        if len(patterns) > 1 and "chunker" not in event:
-            expected.pop("chunker", None)  # a peer cannot say which of several patterns matched
+        if is_peer:  # which cannot say what pattern matched, or whether any did
+            expected.pop("chunker", None)
+            event.pop("chunker", None)
         return has_origin and event == expected
 
     return is_right

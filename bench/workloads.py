@@ -65,7 +65,7 @@ def _many_chunkers(count: int) -> Workload:
 
 
 def _in_bulk(base: Workload) -> Workload:
-    return _like(base, "to a bulk endpoint", scenario=FEWER, destination=BulkEndpoint)
+    return _like(base, "to a bulk endpoint", destination=BulkEndpoint)
 
 
 WORKLOADS = {

@@ -18,7 +18,7 @@ class Shipper:
     version_flag: str
     configure: Callable[[Job], list[str]]  # writes the configuration and returns the arguments
     holds_last_event: bool = False  # no timer of its own closes a file's last multiline record
-    can_redact: bool = False  # one that cannot is spared that work
+    is_peer: bool = True  # and so spared redaction, and the `chunker` field
 
     @property
     def program(self) -> str | None:
@@ -35,7 +35,7 @@ class Shipper:
 
 
 SHIPPERS = {
-    "tailrace": Shipper("tailrace", "--version", tailrace.configure, can_redact=True),
+    "tailrace": Shipper("tailrace", "--version", tailrace.configure, is_peer=False),
     "fluent-bit": Shipper("fluent-bit", "--version", fluent_bit.configure, holds_last_event=True),
     "rsyslog": Shipper("rsyslogd", "-v", rsyslog.configure),
 }
