@@ -28,7 +28,25 @@ def as_text(value: Any) -> str:
         return value.decode(errors="replace")
     if isinstance(value, datetime):
         return value.isoformat()
-    return str(value) if isinstance(value, Decimal) else _encode(value).decode()
+    try:
+        return str(value) if isinstance(value, Decimal) else _encode(value).decode()
+    except RecursionError:  # it was decoded with more of the stack to spare
+        return _encode_without_recursion(value).decode()
+
+
+def _encode_without_recursion(value: Any) -> bytes:
+    pieces, pending = [], [value]  # a JSON value holds no bytes, so those are ready text
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            members = [part for key, each in item.items() for part in (b",", key, b":", each)]
+            pending += reversed([b"{", *members[1:], b"}"])
+        elif isinstance(item, list):
+            members = [part for each in item for part in (b",", each)]
+            pending += reversed([b"[", *members[1:], b"]"])
+        else:
+            pieces.append(item if isinstance(item, bytes) else _encode(item))
+    return b"".join(pieces)
 
 
 def as_number(text: str) -> int | Decimal:
