@@ -19,6 +19,7 @@ from agent.trouble import describe
 
 
 def describe_streams(plan: Plan) -> Iterator[str]:
+    own_files = plan.own_files()
     for name, stream in plan.streams.items():
         yield f"stream {name} -> {', '.join(stream.lanes)}"
         if queue := stream.config.beanstalk:
@@ -26,7 +27,7 @@ def describe_streams(plan: Plan) -> Iterator[str]:
         for pattern in stream.config.paths:
             yield f"  {pattern}"
             if pattern != STANDARD_STREAM:
-                found = _matches(Selection.of(stream.config, [pattern]), plan.own_files())
+                found = _matches(Selection.of(stream.config, [pattern]), own_files)
                 yield from [f"    {path}: {note}" for path, note in sorted(found.items())] or [
                     "    no files yet"
                 ]

@@ -25,6 +25,11 @@ T = TypeVar("T")
 FORMAT_VERSION = 1
 DATABASE_NAME = "watermarks.db"
 _SCHEMA = "CREATE TABLE records (kind TEXT, key TEXT, body BLOB, crc INTEGER, PRIMARY KEY (kind, key))"
+# In place, since REPLACE would move the row and rewrite its entry in the index.
+_SAVE = (
+    "INSERT INTO records VALUES (?, ?, ?, ?) "
+    "ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body, crc = excluded.crc"
+)
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
 
@@ -108,13 +113,13 @@ class Store:
         for call in self.before_commit:
             call()
         if self._database and self._changed:
-            saved = [_row(*key, record) for key, record in self._changed.items() if record is not None]
+            saved = (_row(*key, record) for key, record in self._changed.items() if record is not None)
             deleted = [key for key, record in self._changed.items() if record is None]
             subject = f"saving watermarks in {self.directory}"
             try:
                 self._database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 with self._database:
-                    self._database.executemany("REPLACE INTO records VALUES (?, ?, ?, ?)", saved)
+                    self._database.executemany(_SAVE, saved)
                     self._database.executemany("DELETE FROM records WHERE kind = ? AND key = ?", deleted)
             except sqlite3.Error as error:
                 self.troubles.report(subject, f"{error}; a restart now would repeat records")
@@ -153,8 +158,10 @@ def decode_rows(rows: list[tuple[str, bytes]], kind: type[T]) -> Iterator[T]:
 
 
 def _row(kind: str, key: str, record: msgspec.Struct) -> tuple[str, str, bytes, int]:
-    # The standard library's JSON keeps the lone surrogates of a file name that is not UTF-8.
-    body = json.dumps(msgspec.to_builtins(record)).encode()
+    try:
+        body = msgspec.json.encode(record)
+    except UnicodeEncodeError:  # a file name that is not UTF-8: only this slower way keeps its surrogates
+        body = json.dumps(msgspec.to_builtins(record)).encode()
     return kind, key, body, zlib.crc32(body)
 
 

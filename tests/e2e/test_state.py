@@ -13,7 +13,7 @@ DAMAGE = {
     "emptied": lambda data: b"",
     "halved": lambda data: data[: len(data) // 2],
     "zeroed": lambda data: bytes(len(data)),
-    "one digit changed": lambda data: data.replace(b'"out": [13, 13]', b'"out": [26, 26]'),
+    "one digit changed": lambda data: data.replace(b'"out":[13,13]', b'"out":[26,26]'),
 }
 
 

@@ -10,8 +10,12 @@ _CANDIDATES = 32
 
 
 class Holder(Protocol):
-    def worth_keeping(self) -> int:
-        """0 if nothing in it is unsent, 1 if something is, 2 if nothing else leads to it."""
+    @property
+    def finished(self) -> bool:
+        """Nothing in it is unsent."""
+
+    def has_name(self) -> bool:
+        """Whether it could be opened again."""
 
     def close(self) -> None: ...
 
@@ -26,13 +30,24 @@ class Descriptors:
 
     def add(self, holder: Holder) -> None:
         if len(self._holders) >= self._limit:
-            oldest = list(islice(self._holders, _CANDIDATES))
-            for other in oldest:
-                self._holders.move_to_end(other)
-            victim = min(oldest, key=lambda other: other.worth_keeping())
-            if victim.worth_keeping() < 2 or len(self._holders) >= self._limit + self._limit // 8:
-                victim.close()
+            self._close_one()
         self._holders[holder] = None
+
+    def _close_one(self) -> None:
+        """Of the oldest, one with nothing unsent, or else one that can be opened again."""
+        passed = []
+        for holder in islice(self._holders, _CANDIDATES):
+            if holder.finished:
+                victim: Holder | None = holder
+                break
+            passed.append(holder)
+        else:
+            is_far_over = len(self._holders) >= self._limit + self._limit // 8
+            victim = next((each for each in passed if each.has_name()), passed[0] if is_far_over else None)
+        for holder in passed:
+            self._holders.move_to_end(holder)
+        if victim:
+            victim.close()
 
     def remove(self, holder: Holder) -> None:
         self._holders.pop(holder, None)

@@ -28,6 +28,10 @@ def open_log(path: str, beside: str | None = None, *, follow_links: bool = True)
                 continue
             if beside and not remaining and not _is_link(name, current):
                 name, beside = beside, None
+            if remaining and (below := _enter(name, current)) is not None:
+                current, parent = below, current
+                os.close(parent)
+                continue
             status = os.stat(name, dir_fd=current, follow_symlinks=False)
             flags = _DIRECTORY if remaining else _FILE
             if stat.S_ISLNK(status.st_mode):
@@ -54,6 +58,14 @@ def open_log(path: str, beside: str | None = None, *, follow_links: bool = True)
         os.close(current)
         raise
     return current
+
+
+def _enter(name: str, directory: int) -> int | None:
+    """The usual step, into a plain directory. None for a link, and for whatever else needs a closer look."""
+    try:
+        return os.open(name, _DIRECTORY, dir_fd=directory)
+    except OSError:
+        return None
 
 
 def _is_link(name: str, directory: int) -> bool:

@@ -26,14 +26,14 @@ class Reconciliation:
         start: Start,
     ) -> None:
         self.touched: list[TrackedFile] = []  # may have something to read
-        self.deleted: list[TrackedFile] = []  # can be read only through a descriptor or the spool
+        self.deleted: dict[TrackedFile, None] = {}  # can be read only through a descriptor or the spool
         self.unsettled = False  # another scan should follow soon
         self._roster = roster
         self._survey = survey
         self._now = now
         self._unclaimed = dict(survey.sightings)
         self._by_inode: dict[tuple[str, int], Sighting] | None = None
-        self._missing: list[TrackedFile] = []
+        self._missing: dict[TrackedFile, None] = {}
         self._rotated: set[str] = set()  # logs
         self._awaited: set[str] = set()  # logs with a generation that cannot be judged yet
         self._unordered: list[tuple[Sighting, TrackedFile]] = []
@@ -57,7 +57,7 @@ class Reconciliation:
     def _locate(self, file: TrackedFile) -> None:
         record = file.record
         if file.deleted_at is not None and deletion.is_still_held(file, self._roster):
-            self.deleted.append(file)
+            self.deleted[file] = None
             return
         sighting = self._unclaimed.get(file.key) or self._renumbered(file) or self._elsewhere(file)
         if sighting and file.is_as_last_seen(sighting):
@@ -92,7 +92,7 @@ class Reconciliation:
         file.close()
         file.changed, file.signature = True, None
         self._note_rotation(file)
-        self._missing.append(file)
+        self._missing[file] = None
 
     def _note_rotation(self, file: TrackedFile) -> None:
         if not file.record.skipped:  # that may be a neighbour, whose rotations say nothing of this log
@@ -169,7 +169,7 @@ class Reconciliation:
             return False
         file.deleted_at, file.changed = self._now, False
         self._rotated.add(file.record.log)
-        self.deleted.append(file)
+        self.deleted[file] = None
         self.touched.append(file)
         return True
 
@@ -235,7 +235,7 @@ class Reconciliation:
             self.unsettled = True
             del self._unclaimed[sighting.key]
             return
-        (self.deleted if is_deleted else self._missing).remove(file)
+        del (self.deleted if is_deleted else self._missing)[file]
         del self._unclaimed[sighting.key]
         self._roster.unspool(file)
         self._restart_unpacking(file)

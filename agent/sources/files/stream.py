@@ -60,7 +60,7 @@ class FileStream:
         self.wants_scan = True
         self.scanned_at = self._scan_allowed_at = self._tend_at = 0.0
         self._shared = shared
-        self._deleted: list[TrackedFile] = []
+        self._deleted: dict[TrackedFile, None] = {}
         self._upkeep = Troubles()
         self._resume()
         self.routings = Routings(self.roster, self.reader)
@@ -143,7 +143,7 @@ class FileStream:
                 file.close()
                 for cursor in file.cursors.values():  # they stay, for the acknowledgements in flight
                     cursor.cutter.due, cursor.unread = None, False
-                self._deleted = [other for other in self._deleted if other is not file]
+                self._deleted.pop(file, None)
 
     def want_scan(self) -> None:
         self.wants_scan = True
@@ -183,7 +183,9 @@ class FileStream:
         self._deleted, self.wants_scan = outcome.deleted, outcome.unsettled
         if self.gate:
             self.gate.review(now)
-            self._deleted = [file for file in self._deleted if file in roster.logs.get(file.record.log, ())]
+            self._deleted = {
+                file: None for file in self._deleted if file in roster.logs.get(file.record.log, ())
+            }
         self._tend_at = now
         self.directories = survey.to_watch()
         self._report(survey)
@@ -216,7 +218,7 @@ class FileStream:
             if cursor.unread:  # it may have been waiting for an older generation to be found
                 self.reader.queue(cursor)
         if file.deleted_at is not None and file.sealed and file.finished:
-            self._deleted.remove(file)
+            del self._deleted[file]
             self.roster.forget(file)
         elif self.config.delete_after is not None and self.config.generations != "exact":
             deletion.delete_if_due(file, self.roster, self.config.delete_after, self._upkeep)

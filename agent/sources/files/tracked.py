@@ -105,7 +105,10 @@ class TrackedFile:
     @property
     def finished(self) -> bool:
         """Every lane has stored everything that is in it now."""
-        return all(cursor.settled and cursor.cutter.due is None for cursor in self.cursors.values())
+        for cursor in self.cursors.values():
+            if not cursor.settled or cursor.cutter.due is not None:
+                return False
+        return True
 
     @property
     def is_unread(self) -> bool:
@@ -128,10 +131,8 @@ class TrackedFile:
             os.close(self.descriptor)
             self.descriptor = None
 
-    def worth_keeping(self) -> int:
-        if self.finished:
-            return 0
-        return 2 if self.descriptor is not None and not os.fstat(self.descriptor).st_nlink else 1
+    def has_name(self) -> bool:
+        return self.descriptor is None or bool(os.fstat(self.descriptor).st_nlink)
 
     def has_writer(self) -> bool | None:
         """For a deleted file. None if the system will not say."""
@@ -174,6 +175,10 @@ class TrackedFile:
             self.record.path,
             self.signature,
         )
+
+    def require_intact(self) -> None:
+        if not identity.is_intact(self.record.fingerprint, self.read_raw):
+            raise Changed
 
     def observe(self, status: os.stat_result) -> bool:
         """Note how a plain file has grown, whether or not any lane reads it. False if it is another."""
@@ -228,8 +233,7 @@ class TrackedFile:
             wants_head = offset and identity.wants_head(self.record.fingerprint)
             head = self.read_raw(0, identity.HEAD_BYTES) if wants_head else None
             # Checked after the read, so that no truncation can come between the two unseen.
-            if not identity.is_intact(self.record.fingerprint, self.read_raw):
-                raise Changed
+            self.require_intact()
             if head:
                 self.take_in(0, head)
             self.take_in(offset, data)
