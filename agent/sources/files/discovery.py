@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from agent.sources.files.generations import lineage
-from agent.sources.files.globs import Directories, Glob, Listing
+from agent.sources.files.globs import MAX_DEPTH, Directories, Glob, Listing
 from agent.sources.files.selection import Fence, Selection
 from agent.trouble import describe
 
@@ -82,6 +82,8 @@ class Survey:
         for directory, error in self.directories.errors.items():
             if not isinstance(error, FileNotFoundError | NotADirectoryError):
                 self.errors[directory] = describe(error)
+        for directory in self.directories.too_deep - self.directories.listed.keys():
+            self.errors[directory] = f"is not searched, as ** goes only {MAX_DEPTH} directories deep"
 
     def to_watch(self) -> Collection[str]:
         """The directories that were listed, and the nearest parent of each that is not there yet."""

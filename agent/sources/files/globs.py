@@ -24,6 +24,7 @@ class Directories:
     def __init__(self) -> None:
         self.listed: dict[str, Listing] = {}
         self.errors: dict[str, OSError] = {}
+        self.too_deep: set[str] = set()  # for `**`
 
     def list(self, path: str) -> Listing | None:
         if path not in self.listed and path not in self.errors:
@@ -84,16 +85,21 @@ def _fits(parts: Sequence[_Part], names: Sequence[str]) -> bool:
     return bool(names and parts[0].matches(names[0])) and _fits(parts[1:], names[1:])
 
 
-def _walk(path: str, parts: Sequence[_Part], directories: Directories) -> Iterator[tuple[str, Listing]]:
-    if parts and parts[0].is_literal:
-        yield from _walk(os.path.join(path, parts[0].text), parts[1:], directories)
-    elif path.count("/") <= MAX_DEPTH and (listing := directories.list(path)):
+def _walk(
+    path: str, parts: Sequence[_Part], directories: Directories, depth: int = 0
+) -> Iterator[tuple[str, Listing]]:
+    """`depth` counts the directories that `**` has stood for."""
+    if depth > MAX_DEPTH:
+        directories.too_deep.add(path)
+    elif parts and parts[0].is_literal:
+        yield from _walk(os.path.join(path, parts[0].text), parts[1:], directories, depth)
+    elif listing := directories.list(path):
         if not parts:
             yield path, listing
         elif parts[0].text == _ANY_DEPTH:
-            yield from _walk(path, parts[1:], directories)
+            yield from _walk(path, parts[1:], directories, depth)
             for name in filter(parts[0].matches, listing.directories):
-                yield from _walk(os.path.join(path, name), parts, directories)
+                yield from _walk(os.path.join(path, name), parts, directories, depth + 1)
         else:
             for name in filter(parts[0].matches, [*listing.directories, *listing.links]):
-                yield from _walk(os.path.join(path, name), parts[1:], directories)
+                yield from _walk(os.path.join(path, name), parts[1:], directories, depth)

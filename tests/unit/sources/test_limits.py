@@ -2,9 +2,11 @@ import asyncio
 import errno
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from agent.sources.files.descriptors import Descriptors
 from agent.sources.files.wakeups import InotifyWatcher
 from agent.state.records import FileRecord
 from agent.state.store import decode_rows, read_rows
@@ -83,3 +85,33 @@ def test_a_fifo_a_device_a_directory_and_a_loop_are_passed_over(rig):
         "device": "is not a regular file",
         "directory": "is a directory",
     }
+
+
+def test_a_directory_too_deep_for_the_glob_is_reported(make_rig):
+    rig = make_rig("**/*.log")
+    deepest = rig.logs.joinpath(*"d" * 64)
+    (deepest / "beyond").mkdir(parents=True)
+    append(deepest / "a.log", [b"within reach"])
+    append(deepest / "beyond" / "a.log", [b"out of reach"])
+    assert rig.start().settle().records == [b"within reach"]
+    (problem,) = rig.stream.problems()
+    assert "beyond: is not searched, as ** goes only 64 directories deep" in problem
+
+
+@pytest.mark.parametrize(
+    ("states", "closed"),
+    [
+        (["deleted", "unsent", "sent", "sent"], [2]),
+        (["deleted", "unsent", "unsent", "deleted"], [1]),
+        (["deleted"] * 8, []),
+        (["deleted"] * 9, [0]),
+    ],
+)
+def test_the_descriptor_that_is_least_needed_is_closed(states, closed):
+    descriptors = Descriptors(min(len(states), 8))
+    holders = [
+        Mock(finished=state == "sent", **{"has_name.return_value": state != "deleted"}) for state in states
+    ]
+    for holder in *holders, Mock():
+        descriptors.add(holder)
+    assert [number for number, holder in enumerate(holders) if holder.close.called] == closed
