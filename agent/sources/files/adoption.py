@@ -115,7 +115,11 @@ class Adoption:
                 continue
             try:
                 is_twin = identity.is_prefix(probe.read, probe.size, file.read_raw)
+                # A truncation since the scan's own check makes the copy look like a stranger.
+                if not is_twin and file.deleted_at is None:
+                    file.require_intact()
             except Changed:
+                file.signature = None  # so that the next scan looks inside it
                 self.unsettled = True
                 return True
             except OSError:

@@ -4,6 +4,7 @@ import tracemalloc
 
 import pytest
 
+from agent.sources.files import identity
 from tests.installation import append, numbered
 from tests.rig import COMPRESSORS, rotate, text, write
 
@@ -120,6 +121,26 @@ def test_f05_the_copy_of_copytruncate_is_not_sent_again(make_rig, glob):
     shutil.copyfile(rig.log, f"{rig.log}.1")
     rig.log.write_bytes(text(numbered(110, 115)))
     assert rig.settle().records == numbered(0, 115)
+
+
+@each_glob
+@pytest.mark.parametrize("after", [0, 5, 200])
+def test_nor_when_the_truncation_comes_in_the_middle_of_a_scan(make_rig, monkeypatch, glob, after):
+    rig = make_rig(glob)
+    append(rig.log, numbered(0, 100))
+    rig.start().settle()
+    shutil.copyfile(rig.log, f"{rig.log}.1")
+
+    def truncating(*arguments):
+        monkeypatch.undo()
+        rig.log.write_bytes(text(numbered(100, 100 + after)))
+        return identity.is_prefix(*arguments)
+
+    monkeypatch.setattr(identity, "is_prefix", truncating)
+    rig.settle()
+    assert identity.is_prefix is not truncating
+    assert rig.settle().records == numbered(0, 100 + after)
+    assert rig.lost == {}
 
 
 def test_f06_a_truncated_file_ships_from_its_start_whatever_its_new_size(rig):
