@@ -134,6 +134,9 @@ class BeanstalkSource:
             self._idle.append(connection)
             self._finished = not wait
             return
+        if any(lane.paused for lane in self._outlet.lanes.values()):  # since the reserve began
+            connection.close()  # which puts its jobs back in the tube
+            return
         hold = _Hold([self._batch(run, jobs) for run, jobs in runs.items()], self._outlet.lanes)
         ids = list(chain.from_iterable(jobs.ids for jobs in runs.values()))
         self._holds[hold] = asyncio.create_task(self._keep(hold, ids, connection))

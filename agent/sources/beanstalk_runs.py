@@ -81,7 +81,7 @@ def run_of(born_by: float, last_seen: Mapping[str, float]) -> str | None:
     for run, at in last_seen.items():
         if born_by <= at:
             return run
-    latest = next(reversed(last_seen))
+    *_, latest = last_seen
     return latest if born_by <= last_seen[latest] + _TICK else None
 
 

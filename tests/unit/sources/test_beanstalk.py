@@ -7,6 +7,7 @@ import pytest
 
 from agent.config.beanstalk import BeanstalkSourceConfig
 from agent.config.schema import StreamConfig
+from agent.sources import beanstalk_jobs
 from agent.sources.beanstalk import BeanstalkSource
 from agent.sources.beanstalk_runs import run_of
 from agent.sources.rules import Rules
@@ -16,7 +17,7 @@ from tests.waiting import wait_until
 
 class RecordingOutlet:
     def __init__(self, most_records=None):
-        self.lanes = {"a": SimpleNamespace(hungry=True), "b": SimpleNamespace(hungry=True)}
+        self.lanes = {lane: SimpleNamespace(hungry=True, paused=False) for lane in "ab"}
         self.most_records = most_records
         self.deliveries = []
 
@@ -24,10 +25,14 @@ class RecordingOutlet:
         self.deliveries.append(SimpleNamespace(batch=batch, position=position, receipts=receipts))
 
 
-async def read_all(server, outlet, state_dir=None):
+def make_source(server, outlet, state_dir=None):
     config = BeanstalkSourceConfig(server=server.address)
     rules = Rules("s", StreamConfig(beanstalk=config, sinks={"a": {}}), state_dir)
-    source = BeanstalkSource("s", config, rules, outlet)
+    return BeanstalkSource("s", config, rules, outlet)
+
+
+async def read_all(server, outlet, state_dir=None):
+    source = make_source(server, outlet, state_dir)
     source.finish()
     await asyncio.wait_for(source.run(), 15)
     return source
@@ -52,6 +57,38 @@ def test_a_rewind_repeats_to_one_lane_what_it_has_not_stored():
         with server.client() as client:
             assert client.reserve(15).body == b"3"
         assert server.count() == 1
+
+
+def test_a_job_that_arrives_for_a_reserve_begun_before_a_pause_goes_back(monkeypatch):
+    outlet, reserve = RecordingOutlet(), beanstalk_jobs.reserve
+    lane = outlet.lanes["a"]
+
+    def pausing(*arguments):
+        monkeypatch.undo()
+        lane.paused, lane.hungry = True, False
+        server.put([b"held"])
+        return reserve(*arguments)
+
+    def is_back():
+        with server.client() as client:
+            stats = client.stats_job(1) if server.count() else {}
+        return stats.get("reserves") and stats["state"] == "ready"
+
+    async def scenario():
+        source = make_source(server, outlet)
+        running = asyncio.create_task(source.run())
+        await asyncio.to_thread(wait_until, lambda: outlet.deliveries or is_back())
+        assert not outlet.deliveries
+        lane.paused, lane.hungry = False, True
+        source.finish()
+        source.wake()
+        await asyncio.wait_for(running, 15)
+        assert [each.batch.records for each in outlet.deliveries] == [[b"held"]]
+        await source.close(0)
+
+    monkeypatch.setattr(beanstalk_jobs, "reserve", pausing)
+    with Beanstalkd() as server:
+        asyncio.run(scenario())
 
 
 def identities(server, state_dir):
