@@ -10,8 +10,7 @@ from msgspec import Struct
 from agent.config.schema import Config
 from agent.telemetry.snapshot import Snapshot
 
-LONGEST_REPORT = 16 << 20
-TAPPED_BYTES = LONGEST_REPORT // 4  # of events in one report, which JSON's escapes may triple
+TAPPED_BYTES = 4 << 20  # of events in one report
 _LENGTH = struct.Struct("I")
 
 

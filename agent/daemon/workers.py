@@ -12,17 +12,7 @@ from contextlib import suppress
 import msgspec
 
 from agent.daemon.taps import Viewer
-from agent.daemon.worker_messages import (
-    LONGEST_REPORT,
-    Ended,
-    Granted,
-    Measured,
-    Orders,
-    Report,
-    Tapped,
-    Wishes,
-    packed,
-)
+from agent.daemon.worker_messages import Ended, Granted, Measured, Orders, Report, Tapped, Wishes, packed
 from agent.model import RunError
 from agent.pipeline.retry import Backoff
 from agent.telemetry.workers import worker_totals
@@ -96,7 +86,8 @@ class WorkerPool:
     async def _run_worker(self, number: int) -> int:
         ours, theirs = socket.socketpair()
         with theirs:
-            reports, channel = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_REPORT)
+            # No limit on a line: the worker is ours, and bounds what it reports.
+            reports, channel = await asyncio.open_unix_connection(sock=ours, limit=sys.maxsize)
             # -P keeps the working directory off the import path. In a session of its own, a worker
             # hears of Ctrl-C from its parent alone.
             command = sys.executable, "-P", "-m", "agent.daemon.worker", str(theirs.fileno())

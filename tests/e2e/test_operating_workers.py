@@ -46,3 +46,15 @@ def test_a_tap_shows_the_redacted_events_of_workers(site, beanstalkd):
     put(site, beanstalkd, "tapped", b"unseen")
     wait_until(lambda: b"unseen" in site.shipped())
     daemon.stop()
+
+
+def test_a_tap_of_events_that_swell_when_a_worker_reports_them(site, beanstalkd):
+    daemon = start(site, beanstalkd, "swelling")
+    site.tailrace("pause", "-c", site.config)
+    put(site, beanstalkd, "swelling", b"\n".join([b"\x7f" * 60_000] * 200))  # six bytes each, once escaped
+    tap = site.spawn("tap", "jobs", "-c", site.config, "-n", "1", stdout=subprocess.DEVNULL)
+    tap.wait_for_log("tapping jobs")
+    site.tailrace("resume", "-c", site.config)
+    assert tap.process.wait(15) == 0
+    wait_until(lambda: len(site.shipped()) >= 200)
+    daemon.stop()
