@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from agent.chunkers.processor import Processor
 from agent.config.flags import as_glob
 from agent.config.schema import Config, StdoutConfig
+from agent.config.singer_options import SingerConfig
 from agent.config.values import suggest
 from agent.daemon.agent import Agent
 from agent.daemon.launch import open_deliveries, outcome, require_files, run_agent, set_deliveries_apart
@@ -35,6 +36,7 @@ def parse_file(config: Config, name: str | None, path: str) -> Iterator[str]:
     stream = config.streams[name]
     stream = replace(
         stream, paths=(as_glob(path),), exclude=(), beanstalk=None, format=stream.framing, kubernetes=None,
+        name_regex=None, generations="exact", singer=stream.singer and _for_reading(stream.singer),
         start="beginning", rate_limit=None, delete_after=None, sinks={"stdout": {}},
         chunkers={key: replace(chunker, sinks=None) for key, chunker in stream.chunkers.items()},
     )  # fmt: skip
@@ -54,6 +56,13 @@ def parse_file(config: Config, name: str | None, path: str) -> Iterator[str]:
     yield from _report(plan.streams[name].processor, totals)
     if problems := outcome(agent):
         raise RunError("\n".join(problems))
+
+
+def _for_reading(singer: SingerConfig) -> SingerConfig:
+    """Text that is not wrapped in Thrift, and a name under which Singer has left no watermark."""
+    return SingerConfig(
+        log_name="tailrace-parse", text=singer.text and replace(singer.text, text_message=False)
+    )
 
 
 def _report(processor: Processor, totals: dict[str, int]) -> Iterator[str]:

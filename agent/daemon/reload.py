@@ -68,12 +68,11 @@ class Reloader:
         self._in_force = self._loaded
 
     def _look(self) -> Stamps:
-        paths = [self._path, *conf_d_files(self._path)]
-        if os.path.isdir(self._path):
-            paths = [os.path.join(folder, name) for folder, _, names in os.walk(self._path) for name in names]
+        below = [os.path.join(folder, name) for folder, _, names in os.walk(self._path) for name in names]
         return _stamps(
             [
-                *paths,
+                *(below or [self._path]),
+                *conf_d_files(self._path),
                 *(path for sink in self._agent.sink_configs.values() for path in _credential_files(sink)),
             ]
         )

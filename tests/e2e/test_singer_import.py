@@ -213,3 +213,24 @@ def test_a_stream_file_that_does_not_parse_stops_the_start(site, kafka):
     configure(site, kafka)
     (site.config / "conf.d" / "team.bad.properties").write_text("\nlogDir=c:\\users\n")
     assert "team.bad.properties:2" in site.tailrace("check", "-c", site.config, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["app.log", "other.log"])
+def test_parse_prints_all_of_any_file_as_text(site, name):
+    site.config = singer_directory(site.root, TEXT_READER | {"logDir": site.logs})
+    (log := site.logs / name).write_text("one\ntwo\n")
+    log.with_name(f"{name}.1").write_text("older\n")
+    write_watermark("team.app", name, log, 4)
+    printed = site.tailrace("parse", "-c", site.config, log).stdout
+    assert [json.loads(event)["message"] for event in printed.splitlines()] == ["one\n", "two\n"]
+
+
+def test_a_stream_directory_behind_a_link_is_watched(site, mock_cluster):
+    topic = configure(site, mock_cluster, TEXT_READER)
+    streams = (site.config / "conf.d").rename(site.root / "streams")
+    (site.config / "conf.d").symlink_to(streams)
+    (site.logs / "new.log").write_bytes(b"one\n")
+    site.start()
+    settings = (streams / "team.app.properties").read_text()
+    (streams / "team.new.properties").write_text(settings.replace("app.log", "new.log"))
+    wait_until(lambda: mock_cluster.values(topic), what="the new stream's record")
