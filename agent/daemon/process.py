@@ -11,14 +11,22 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
     import uvloop
 
+    from agent.daemon.cycles import keep_collecting
+
+    async def collecting() -> T:
+        keep_collecting(asyncio.get_running_loop())
+        return await main
+
     keep_large_buffers()
-    # A batch makes thousands of objects and no cycles, so the collector has little to find.
+    # A batch makes thousands of objects and hardly any cycles, so the collector has little to find.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     try:
-        return uvloop.run(main)
+        return uvloop.run(collecting())
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
 
