@@ -18,16 +18,32 @@ _SEVERITY_OF = {f"{value:0{width}}": SEVERITIES[value % 8] for value in range(19
 _FACILITY_OF = {priority: FACILITIES[int(priority) // 8] for priority in _SEVERITY_OF}
 
 _PRIORITY = r"<(?<priority>19[01]|1[0-8][0-9]|0?[0-9]?[0-9])>"
-_ISO_TIME = r"[0-9]{4}-[0-9][0-9]-[0-9][0-9]T[0-9:.]++(?:Z|[+-][0-9][0-9]:?[0-9][0-9])?+"
-_BSD_TIME = r"[A-Za-z]{3}  ?[0-9][0-9]? (?:[0-9]{4} )?[0-9][0-9]:[0-9][0-9]:[0-9][0-9](?:\.[0-9]++)?"
 _MESSAGE = r"(?<message>[^\n]*+(?:\n[^\n]*+)*+)"
 # A first word that ends in a colon or holds a bracket is the tag: local senders give no host.
 _HOST = r"(?:(?<source_host>[^ \n\[]++)(?:(?<!:)|(?<=::))(?: |\z))?+"
 _TAG = r"(?:(?<program>[^ \n:\[]++)(?:\[(?<processid>[^ \n\]]++)\](?::|(?= ))|:(?!//)) ?)?+"
-_TRADITIONAL = rf"(?<timestamp>{_BSD_TIME}|{_ISO_TIME}) {_HOST}{_TAG}{_MESSAGE}"
+
+_ABBREVIATIONS = (
+    "A[CEKW]?[DS]T|[CEHIMNP][DS]T|[CEMW]ES?T|[CEW]AT|[BJKS]ST|HKT|MSK|NZ[DS]T|PKT|SAST|WI(?:B|TA?)"
+)
+# WEST or PM could be a host. It is part of the time if a colon, a year, or a host and a tag come next.
+_NOT_A_HOST = r"(?=: | [0-9]{4}:? | [^ \n\[]++(?:(?<!:)|(?<=::)) [^ \n:\[]++[:\[])"
+_OFFSET = r"[+-][0-9][0-9](?::?[0-9][0-9])?"
+_ZONE = rf"(?:Z|(?: ?| UTC| GMT){_OFFSET})?(?: UTC| GMT| (?:{_ABBREVIATIONS}){_NOT_A_HOST})?"
+_CLOCK = rf"[0-9][0-9]?:[0-9][0-9](?::[0-9][0-9](?:[.,][0-9]++)?)?(?: [AP]M{_NOT_A_HOST})?"
+_YEAR = "(?:19|20)[0-9][0-9]"
+_DAY = "[A-Za-z]{3}  ?[0-9][0-9]?"
+_WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) )??"
+_ISO_TIME = rf"[0-9]{{4}}[-/][0-9][0-9][-/][0-9][0-9][T ]{_CLOCK}{_ZONE}"
+# The year stands before the day, after it, or on either side of the zone.
+_BSD_TIME = (
+    rf"{_WEEKDAY}{_DAY} (?:{_CLOCK}(?: {_YEAR}{_ZONE}|{_ZONE}(?: {_YEAR})?)|{_YEAR} {_CLOCK}{_ZONE})"
+    rf"|{_YEAR} {_DAY} {_CLOCK}{_ZONE}"
+)
+_TRADITIONAL = rf"(?<timestamp>{_BSD_TIME}|{_ISO_TIME}):? {_HOST}{_TAG}{_MESSAGE}"
 _ELEMENT = r'\[(?:[^"\]]++|"(?:[^"\\]++|\\[\s\S])*+")++\]'
 _RFC_5424 = (
-    rf"{_PRIORITY}1 (?:-|(?<timestamp>{_ISO_TIME})) "
+    rf"{_PRIORITY}1 (?:-|(?<timestamp>[0-9]{{4}}-[^ \n]++)) "
     + "".join(rf"(?>- |(?<{name}>[^ \n]++) )" for name in ("source_host", "program", "processid", "msgid"))
     + rf"(?:-|(?<structured_data>(?:{_ELEMENT})++))(?: |\z)"
     + _MESSAGE

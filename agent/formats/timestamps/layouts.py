@@ -24,7 +24,9 @@ _COMMON = (
     rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.]{_DAY}(?:[T_]| +){_CLOCK}{_ZONE}",
     rf"(?:{_WEEKDAY},? )?{_MONTH_NAME} +{_DAY},? (?:{_YEAR},? )?{_CLOCK}{_ZONE}",
     rf"(?:{_WEEKDAY},? )?{_DAY}[-/ ]{_MONTH_NAME}[-/ ]{_YEAR}[: ]{_CLOCK}{_ZONE}",
-    rf"{_WEEKDAY} {_MONTH_NAME} +{_DAY} {_CLOCK}{_ZONE} {_YEAR}",
+    rf"(?:{_WEEKDAY} )?{_MONTH_NAME} +{_DAY} {_CLOCK}{_ZONE} {_YEAR}",
+    rf"(?:{_WEEKDAY} )?{_MONTH_NAME} +{_DAY} {_CLOCK} {_YEAR}{_ZONE}",
+    rf"{_YEAR} {_MONTH_NAME} +{_DAY} {_CLOCK}{_ZONE}",
     rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)T(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_FRACTION}{_OFFSET}?",
     # From 2001 to 2096, so that few other numbers pass for a time.
     r"(?P<epoch>[1-3]\d{9})(?:\.(?P<fraction>\d+))?",

@@ -44,3 +44,49 @@ def test_forms_mix_and_malformed_lines_are_counted():
         ]
         assert events == [CASES[line] for line in lines]
     assert syslog.malformed == 2 * len(BAD)
+
+
+def parse(line):
+    columns = Syslog(TimeParser(None, "Europe/Lisbon")).parse([line], NOW)
+    return {name: value for name, [value] in columns.items()}
+
+
+@pytest.mark.parametrize("priority", ["", "<13>"])
+@pytest.mark.parametrize(("between", "host"), [(" web ", "web"), (" ::1 ", "::1"), (": ", None)])
+@pytest.mark.parametrize(
+    ("written", "time"),
+    [
+        ("Mar  5 06:07:08 2023", "2023-03-05T06:07:08Z"),
+        ("Mar  5 2023 06:07:08", "2023-03-05T06:07:08Z"),
+        ("2023 Jul  5 06:07:08", "2023-07-05T06:07:08+01:00"),
+        ("2023 Jul  5 06:07:08.5 UTC", "2023-07-05T06:07:08.5Z"),
+        ("Jul  5 06:07:08 UTC", "2024-07-05T06:07:08Z"),
+        ("Jul  5 06:07:08 WEST", "2024-07-05T06:07:08+01:00"),
+        ("Jul  5 06:07:08 -0700", "2024-07-05T06:07:08-07:00"),
+        ("Jul  5 06:07:08 GMT+02:00", "2024-07-05T06:07:08+02:00"),
+        ("Jul  5 06:07:08,25 2023 GMT", "2023-07-05T06:07:08.25Z"),
+        ("Wed Jul  5 06:07:08 WEST 2023", "2023-07-05T06:07:08+01:00"),
+        ("Jul 5 6:07:08 PM", "2024-07-05T18:07:08+01:00"),
+        ("2024-03-05 06:07:08", "2024-03-05T06:07:08Z"),
+        ("2024/03/05 06:07:08", "2024-03-05T06:07:08Z"),
+        ("2024-03-05 06:07:08 +0100 CET", "2024-03-05T06:07:08+01:00"),
+        ("2024-03-05T06:07:08,123Z", "2024-03-05T06:07:08.123Z"),
+        ("2024-03-05T06:07:08+03", "2024-03-05T06:07:08+03:00"),
+    ],
+)
+def test_every_part_of_the_time_is_taken_for_the_time(priority, written, between, host, time):
+    event = parse(f"{priority}{written}{between}sshd[1]: a: b")
+    assert [event.get(name) for name in ("timestamp", "source_host", "program", "message")] == [
+        *(time, host, "sshd", "a: b")
+    ]
+
+
+@pytest.mark.parametrize("rest", ["sshd[1]: a b: c", "kernel: usb: c", "last message repeated"])
+@pytest.mark.parametrize("host", ["WEST", "PM", "TEST", "UTC1", "2024-web", "2001:db8::1", "2001::", "1234"])
+def test_a_host_that_resembles_a_part_of_the_time_is_a_host(host, rest):
+    event = parse(f"Mar  5 06:07:08 {host} {rest}")
+    assert (event["timestamp"], event["source_host"]) == ("2024-03-05T06:07:08Z", host)
+
+
+def test_a_line_in_some_other_zones_abbreviation_is_kept_whole():
+    assert parse(line := "Mar  5 06:07:08 CST web sshd: a") == {"message": line}
