@@ -1,6 +1,7 @@
 """Cut bytes into records with a framer."""
 
 import io
+import logging
 import time
 from collections.abc import Sequence
 from typing import Self
@@ -12,6 +13,8 @@ from agent.model import Batch, Position, Reject
 from agent.sources.cutter import READ_BYTES, Content, Cutter, Seam
 from agent.sources.oversize import Oversize, reject_oversize, too_large
 from agent.sources.rules import Rules
+
+log = logging.getLogger("tailrace")
 
 
 class FramedCutter(Cutter):
@@ -38,10 +41,12 @@ class FramedCutter(Cutter):
             return self._copy_frame(content, now, finishing)
         if self._oversize:
             return self._copy_oversize(content, now, finishing)
-        size = READ_BYTES
+        size, is_first = READ_BYTES, not self.position.sent
         while (data := content.read(self.position.offset, size)) is not None:
             self.at_end = len(data) < size
             batch = self._frame(content, data, now, finishing, most)
+            if is_first and (batch or (size >= self._rules.window and not self.at_end)):
+                self._warn_of_bare_returns(content, data)
             if batch or self.at_end:
                 return batch
             if size >= self._rules.window:
@@ -51,6 +56,14 @@ class FramedCutter(Cutter):
                 break
             size = min(size * 4, self._rules.window)
         return None
+
+    def _warn_of_bare_returns(self, content: Content, head: bytes) -> None:
+        """They cannot be taken for line ends, since a progress bar or a quoted field has them too."""
+        if b"\n" not in head and self._rules.is_text and b"\r" in head.rstrip(b"\r\0"):
+            log.warning(
+                "%s: its lines seem to end in CR alone, so are read as one; convert it with tr '\\r' '\\n'",
+                content.origin.path or content.origin.stream,
+            )
 
     def _charset(self, content: Content) -> str | None:
         return charset_in_use(self._rules.charset, content.marked_charset) if self._rules.is_text else None

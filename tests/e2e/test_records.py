@@ -4,6 +4,8 @@ import codecs
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.installation import append, numbered
 from tests.waiting import wait_until
 
@@ -131,3 +133,15 @@ def test_an_oversize_line_on_standard_input_spares_its_neighbours(site):
     done = site.tailrace("ship", "-", input=content, status=1, env={"TMPDIR": str(site.root)})
     assert done.stdout.splitlines() == numbered(0, 6)
     assert Path(done.stderr.split()[-1]).read_bytes().split(b"\n")[2] == b"x" * 3_000_000
+
+
+@pytest.mark.parametrize("path", ["logs/a.log", "-"])
+@pytest.mark.parametrize(
+    ("text", "status", "warnings"),
+    [(b"one\rtwo\r", 0, 1), (b"one\r" * 300_000, 1, 1), (b"1%\r2%\r\nnext\rhalf", 0, 0), (b"one\r", 0, 0)],
+    ids=["small", "over the limit", "progress", "half a CRLF"],
+)
+def test_lines_that_end_in_cr_alone_are_named_as_the_cause(site, path, text, status, warnings):
+    site.log.write_bytes(text)
+    done = site.tailrace("ship", path, input=text, status=status)
+    assert done.stderr.count("CR alone") == warnings
