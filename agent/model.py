@@ -96,11 +96,13 @@ class Batch(Struct):
     # Records before each offset go by the routing with that id, which was in force when another
     # lane passed them. All later ones go by the present routing.
     routings: Sequence[tuple[int, str]] = ()
+    size: int = 0  # of the records or a little more, if that is known without measuring them
 
     def only(self, rows: Sequence[int]) -> "Batch":
         return replace(
             self,
             records=pick(self.records, rows),
+            size=0,
             offsets=lambda: pick(self.offsets(), rows),
             columns={name: pick(column, rows) for name, column in self.columns.items()},
         )

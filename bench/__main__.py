@@ -1,6 +1,7 @@
 """Run seeded workloads through Tailrace and its peers, and print the figures as Markdown."""
 
 import argparse
+import compileall
 import os
 import platform
 import resource
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import agent
 from bench.errors import TrialFailed, Unsupported
 from bench.logs import Logs
 from bench.report import OURS, Results, summary, table
@@ -90,6 +92,9 @@ def main() -> int:
     # The peers hold every file open, and the usual soft limit is 1,024.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    # As pip does for an installed copy. Where Python may not write bytecode, each start would compile it.
+    compileall.compile_dir(Path(agent.__file__).parent, quiet=2)
 
     versions = ", ".join(f"{name} {shipper.version()}" for name, shipper in shippers.items())
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"

@@ -38,7 +38,7 @@ APPLICATION = (
     Chunker("failed", r" (?<level>[A-Z]+) +\[(?<thread>\S+)\] (?<class>\S+) - \S+ request failed", share=0.2),
 )
 EVENT_START = "^[0-9]{4}-"
-FEWER, LONG = Backlog(records=2_000_000), Backlog(records=50_000)
+FEWER, LONG = Backlog(records=2_000_000), Backlog(records=100_000)
 
 RAW = Workload("180-byte access lines, as they are", Backlog())
 REGEX = Workload("access lines, 11 captures to JSON", Backlog(), Processing(chunkers=(ACCESS,)))

@@ -8,9 +8,9 @@ from agent.chunkers.conversion import CONVERTERS, put_converted
 from agent.chunkers.events import Columns, Constants, is_plain_key
 from agent.chunkers.matching import Group
 from agent.chunkers.presets import PRESETS
-from agent.config.schema import ChunkerConfig, TimestampConfig
+from agent.config.schema import ChunkerConfig, StreamConfig, TimestampConfig
 from agent.config.values import suggest
-from agent.formats.extraction import present
+from agent.formats.extraction import Texts, as_text, present
 from agent.formats.patterns import Pattern, PatternError
 from agent.formats.timestamps import TimeParser
 from agent.model import ConfigError
@@ -35,9 +35,7 @@ def time_parser(config: TimestampConfig | None, where: str, preset_format: str |
 
 
 class Chunker:
-    def __init__(
-        self, name: str, config: ChunkerConfig, stream_times: TimestampConfig | None, where: str
-    ) -> None:
+    def __init__(self, name: str, config: ChunkerConfig, stream: StreamConfig, where: str) -> None:
         self.name = name
         if config.preset is not None and config.preset not in PRESETS:
             raise ConfigError(
@@ -56,19 +54,20 @@ class Chunker:
         self._times = None
         if "timestamp" in self.pattern.names or self._pairs:
             self._times = time_parser(
-                config.timestamp or stream_times, where, preset.timestamp_format if preset else None
+                config.timestamp or stream.timestamp, where, preset.timestamp_format if preset else None
             )
         elif config.timestamp:
             raise ConfigError(f"{where}.timestamp: the regex has no group named 'timestamp'")
         converted = {*self._converters, "timestamp"}
         self.converted_names = converted | {f"{key}_text" for key in converted}
-        self.label = Constants({"chunker": name})
+        self.label = Constants({"chunker": name} if stream.default_fields else {})
+        self.is_plain = not (self._pairs or self._converters or self._times)  # its captures stay as they are
         self.filters = {
             field: frozenset(getattr(config, key)) for key, field in FILTERS.items() if getattr(config, key)
         }
 
     def fields(
-        self, group: Group, messages: Sequence[str], now: float, counts: Counter[str]
+        self, group: Group, messages: Texts, now: float, counts: Counter[str]
     ) -> list[tuple[Sequence[int], Columns]]:
         """The typed captures of the records that it matched, in sets of rows with the same names."""
         parts = list(self._split_pairs(group, messages)) if self._pairs else [(group.rows, group.columns)]
@@ -81,11 +80,11 @@ class Chunker:
                 counts["unconverted"] += put_converted(columns, "timestamp", times)
         return parts
 
-    def _split_pairs(self, group: Group, messages: Sequence[str]) -> Iterator[tuple[Sequence[int], Columns]]:
+    def _split_pairs(self, group: Group, messages: Texts) -> Iterator[tuple[Sequence[int], Columns]]:
         assert self._pairs
         by_keys: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
         for row in group.rows:
-            pairs = self._pairs(messages[row])
+            pairs = self._pairs(as_text(messages[row]))
             by_keys[tuple(pairs)].append((row, *pairs.values()))
         for keys, members in by_keys.items():
             rows, *values = zip(*members)

@@ -1,12 +1,13 @@
 """A stream's chunkers together: which one takes each record."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from agent.chunkers.chunker import Chunker
 from agent.chunkers.matching import NO_MATCH, Group, Matcher, Runner
 from agent.chunkers.packing import packing
+from agent.chunkers.splicing import Splicer
 from agent.chunkers.tables import Table
 from agent.formats.extraction import ABSENT
 from agent.model import pick
@@ -24,7 +25,9 @@ class Chunking:
         for chunker in chunkers:
             for field, values in chunker.filters.items():
                 self._named.setdefault(field, set()).update(values)
-        self._runners = lru_cache(maxsize=64)(self._choose_runners)
+        self.packers = lru_cache(maxsize=64)(self._choose_packers)
+        self._all_plain = all(chunker.is_plain for chunker in chunkers)
+        self._captured = {name for chunker in chunkers for name in chunker.pattern.names}
         self._by_hits = by_hits
         self._seen = self._sort_at = 0
 
@@ -38,14 +41,24 @@ class Chunking:
         values = dict(zip(self._named, kind))
         return all(values[field] in allowed for field, allowed in self.chunkers[index].filters.items())
 
-    def _choose_runners(self, needed: frozenset[str]) -> list[Runner]:
+    def _choose_packers(self, needed: frozenset[str] | None) -> Sequence[Runner]:
+        """Captures that are not in `needed` may come packed. With None, none does."""
+        if needed is None:
+            return self.matcher.extractors
         pairs = zip(self.matcher.extractors, self.chunkers)
         return [packing(extractor, needed | chunker.converted_names) for extractor, chunker in pairs]
 
+    def splices(self, needed: frozenset[str]) -> bool:
+        """Whether no capture has to be looked at."""
+        return self._all_plain and needed.isdisjoint(self._captured)
+
+    @cached_property
+    def splicers(self) -> Sequence[Runner]:
+        return list(map(Splicer, self.matcher.extractors, (chunker.label for chunker in self.chunkers)))
+
     def groups(
-        self, table: Table, count: int, constants: dict[str, Any], needed: frozenset[str] | None
+        self, table: Table, count: int, constants: dict[str, Any], runners: Sequence[Runner]
     ) -> Iterator[Group]:
-        """Captures that are not in `needed` may come packed: see `packing`. With None, none does."""
         if not self.chunkers:
             yield Group(NO_MATCH, range(count))
             return
@@ -54,7 +67,6 @@ class Chunking:
             kinds = kinds or [None] * count
             for row in table.without_message:
                 kinds[row] = _NO_MESSAGE
-        runners = None if needed is None else self._runners(needed)
         if not self._by_hits:
             yield from self.matcher.match(messages, kinds, runners)
             return

@@ -3,7 +3,7 @@
 A column has a value for each record, or ABSENT. A constant is one value for all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -22,16 +22,17 @@ _QUOTE = ord('"')
 class Constants:
     """Values that are encoded once, however many events carry them."""
 
-    __slots__ = "columns", "values"
+    __slots__ = "encoded", "values"
 
-    def __init__(
-        self, values: dict[str, Any], columns: "dict[str, repeat[msgspec.Raw]] | None" = None
-    ) -> None:
+    def __init__(self, values: dict[str, Any], encoded: dict[str, bytes] | None = None) -> None:
         self.values = values
-        self.columns = columns or {key: repeat(msgspec.Raw(encode(value))) for key, value in values.items()}
+        self.encoded = encoded or {key: encode(value) for key, value in values.items()}
 
     def __or__(self, other: "Constants") -> "Constants":
-        return Constants(self.values | other.values, self.columns | other.columns)
+        return Constants(self.values | other.values, self.encoded | other.encoded)
+
+    def column(self, key: str) -> Iterator[Any]:
+        return repeat(msgspec.Raw(self.encoded[key]) if key in self.encoded else ABSENT)
 
 
 def is_plain_key(key: str) -> bool:
@@ -56,10 +57,15 @@ def overlay(upper: list[Any], lower: Any) -> list[Any]:
 
 def encode_events(columns: Columns, constants: Constants) -> list[bytes]:
     """Columns win over constants of the same name."""
-    merged: dict[str, Any] = columns | constants.columns
-    if len(merged) < len(columns) + len(constants.columns):
-        for key in columns.keys() & constants.columns.keys():
-            merged[key] = overlay(columns[key], constants.columns[key])
+    merged: dict[str, Any] = dict(columns)
+    rest = dict(constants.encoded)
+    for key in columns.keys() & rest.keys():
+        merged[key] = overlay(columns[key], constants.column(key))
+        del rest[key]
+    if rest:  # as one value, which runs on over the other keys
+        first, *others = rest
+        members = (b',"%b":%b' % (key.encode(), rest[key]) for key in others)
+        merged[first] = repeat(msgspec.Raw(b"".join([rest[first], *members])))
     return list(map(encode, map(_row_type(tuple(merged)), *merged.values())))
 
 
@@ -68,14 +74,12 @@ def extend_objects(
 ) -> list[bytes]:
     """Add fields to JSON objects, as bytes. What `own` shows an object to have already is not added."""
     shared, varying = {}, {}
-    for key in columns | constants.columns:
+    for key in columns | constants.encoded:
         lacking = own[key].count(ABSENT)
         if lacking == len(objects) and key not in columns:
             shared[key] = constants.values[key]
         elif lacking:
-            values = overlay(
-                columns.get(key) or [ABSENT] * len(objects), constants.columns.get(key, repeat(ABSENT))
-            )
+            values = overlay(columns.get(key) or [ABSENT] * len(objects), constants.column(key))
             varying[key] = [value if had is ABSENT else ABSENT for value, had in zip(values, own[key])]
     if varying:
         additions = encode_events(varying, Constants(shared))

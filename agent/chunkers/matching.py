@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from agent.chunkers.prefilter import Prefilter
-from agent.formats.extraction import Extraction, Extractor
+from agent.formats.extraction import Extraction, Extractor, Texts
 from agent.formats.patterns import Pattern
 from agent.model import pick
 
@@ -23,7 +23,7 @@ class Group(Struct):
 
 
 class Runner(Protocol):
-    def run(self, texts: Sequence[str], rows: Sequence[int]) -> Extraction: ...
+    def run(self, texts: Texts, rows: Sequence[int]) -> Extraction: ...
 
 
 class Matcher:
@@ -62,7 +62,7 @@ class Matcher:
 
     def match(
         self,
-        texts: Sequence[str],
+        texts: Texts,
         kinds: Sequence[Hashable] | None = None,
         runners: Sequence[Runner] | None = None,
     ) -> Iterator[Group]:
@@ -92,7 +92,7 @@ class Matcher:
             Group(outcome, waiting[outcome]) for outcome in (NO_MATCH, CUT_OFF) if waiting.get(outcome)
         )
 
-    def _labels(self, texts: Sequence[str], kinds: Sequence[Hashable] | None) -> Sequence[Hashable]:
+    def _labels(self, texts: Texts, kinds: Sequence[Hashable] | None) -> Sequence[Hashable]:
         """Records with the same label have the same candidates. Empty if that is all of them."""
         signatures = self._prefilter.signatures(texts) if self._prefilter else []
         return list(zip(signatures or [""] * len(texts), kinds)) if kinds else signatures

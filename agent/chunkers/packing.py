@@ -9,10 +9,10 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from agent.chunkers.events import encode
-from agent.formats.extraction import FIELD, SPARE, Extraction, Extractor, sort_out
+from agent.formats.extraction import FIELD, SPARE, Extraction, Extractor, Texts, sort_out
 
 _FEWEST_PACKED = 5  # with fewer, the passes over the text cost more than the objects
-_SLOT, _SKIPPED_SLOT = f"{SPARE}b", f"{SPARE}.0b"
+SLOT, SKIPPED_SLOT = f"{SPARE}b", f"{SPARE}.0b"
 _FIELD = FIELD.encode()
 _ESCAPED = bytes([*range(32), *b'"\\'])
 _TO_FORMAT = bytes.maketrans(SPARE.encode(), b"%")
@@ -28,18 +28,14 @@ class Packer:
         self._extractor = extractor
         self._first, *others = packed
         self._loose = [name for name in extractor.pattern.names if name not in packed]
-        slots = [_SLOT + extractor.reference(name) for name in (self._first, *self._loose)]
-        slots[1:1] = (extractor.reference(name, _SLOT, _SKIPPED_SLOT) for name in others)
-        self._template = "".join(["$*MARK", *slots, _SLOT]).encode()
+        slots = [SLOT + extractor.reference(name) for name in (self._first, *self._loose)]
+        slots[1:1] = (extractor.reference(name, SLOT, SKIPPED_SLOT) for name in others)
+        self._template = "".join(["$*MARK", *slots, SLOT]).encode()
         keys = [b'",%b:"' % encode(name) for name in others]
         self._fillers = (_FIELD + b'"', *keys, b'"' + _FIELD, *[_FIELD] * len(self._loose))
 
-    def run(self, texts: Sequence[str], rows: Sequence[int]) -> Extraction:
-        if not (written := self._extractor.rewrite(texts, self._template)):
-            return self._extractor.run(texts, rows)
-        try:
-            cells = (_as_format(written) % (self._fillers * len(texts))).split(_FIELD)
-        except TypeError:  # a text holds the separator, and so counted as two
+    def run(self, texts: Texts, rows: Sequence[int]) -> Extraction:
+        if not (cells := fill_in(self._extractor, texts, self._template, self._fillers)):
             return self._extractor.run(texts, rows)
         stride = len(self._loose) + 2  # a mark, the packed captures, and each of the others
         columns = {name: _unescape(cells[number::stride]) for number, name in enumerate(self._loose, 2)}
@@ -54,6 +50,15 @@ def packing(extractor: Extractor, needed: Collection[str]) -> Packer | Extractor
     if first is None or len(free) < _FEWEST_PACKED:
         return extractor
     return Packer(extractor, [first, *(name for name in free if name != first)])
+
+
+def fill_in(extractor: Extractor, texts: Texts, template: bytes, fillers: tuple[bytes, ...]) -> list[bytes]:
+    """The template for each text: escaped, filled, and cut at FIELD. Empty if some text needs care."""
+    try:
+        written = extractor.rewrite(texts, template)
+        return (_as_format(written) % (fillers * len(texts))).split(_FIELD) if written else []
+    except TypeError:  # a text holds the separator, and so counted as two
+        return []
 
 
 def _as_format(written: bytes) -> bytes:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from agent.formats.extraction import in_pieces
+from agent.formats.extraction import Texts, in_pieces, join_texts
 from agent.formats.patterns import END, Joined, Pattern
 
 _KEY_LENGTH, _SHORTEST_KEY = 16, 3
@@ -40,12 +40,12 @@ class Prefilter:
         self._everything = frozenset(range(len(patterns)))
         self.is_useful = len(distinct) > 2
 
-    def signatures(self, texts: Sequence[str]) -> list[str]:
+    def signatures(self, texts: Texts) -> list[str]:
         """For each text, a string that `candidates` explains. Many texts share one."""
         return in_pieces(texts, self._at_once, lambda text: ["*"])
 
-    def _at_once(self, texts: Sequence[str]) -> list[str] | None:
-        marks = self._scan.sub(b"$*MARK", END.join([*texts, ""]).encode()) or b""
+    def _at_once(self, texts: Texts) -> list[str] | None:
+        marks = self._scan.sub(b"$*MARK", join_texts(texts)) or b""
         signatures = marks.decode().split(";")
         signatures.pop()
         return signatures if len(signatures) == len(texts) else None

@@ -2,24 +2,22 @@
 
 import io
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from agent.chunkers.assembly import DEFAULT_FIELDS, Assembler
 from agent.chunkers.chunker import Chunker, time_parser
 from agent.chunkers.chunking import Chunking
-from agent.chunkers.events import Columns, Constants, is_plain_key, overlay, with_sorted_keys
+from agent.chunkers.events import Columns, is_plain_key, with_sorted_keys
 from agent.chunkers.matching import CUT_OFF, NO_MATCH, Group
 from agent.chunkers.screening import Screen
 from agent.chunkers.tables import JsonParser, Parser, SyslogParser, Table, TextParser
 from agent.config.schema import StreamConfig
 from agent.config.sections import Encoding
-from agent.formats.extraction import ABSENT
-from agent.formats.timestamps import rfc3339
 from agent.model import Batch, ConfigError, Origin, Parcel, Reject, pick
 
 if TYPE_CHECKING:
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tailrace")
 
-_DEFAULT_FIELDS = "timestamp", "source_host", "file", "chunker", "regex_cut_off"
-_WAS_CUT_OFF = Constants({"regex_cut_off": True})
 _NOT_JSON = "it is not a JSON object"
 _WARNINGS_KEPT = 10_000
 
@@ -64,13 +60,13 @@ class Processor:
         self._config = config
         self._routing = routing
         self.screen = Screen(config, where)
-        self._host = os.uname().nodename
-        self._warned: set[str] = set()
+        self._warned: set[tuple[str, str]] = set()
         chunkers = [
-            Chunker(key, chunker, config.timestamp, f"{where}.chunkers.{key}")
+            Chunker(key, chunker, config, f"{where}.chunkers.{key}")
             for key, chunker in config.chunkers.items()
         ]
         self.chunking = Chunking(chunkers, by_hits=config.chunker_order == "hits")
+        self._assembler = Assembler(config, self.chunking, self.counts)
         self._routes = {
             index: routing.by_chunker.get(key, routing.default) for index, key in enumerate(config.chunkers)
         }
@@ -92,7 +88,7 @@ class Processor:
             *(key for shape in self._routing.shapes.values() for key in shape.fields),
         }
         captured = (key for chunker in self.chunking.chunkers for key in chunker.pattern.names)
-        noticed = {*_DEFAULT_FIELDS, *config.fields, *captured}
+        noticed = {*DEFAULT_FIELDS, *config.fields, *captured}
         return JsonParser(
             self.counts, read | {"message"} if config.trim_message else read, noticed, config.trim_message
         )
@@ -102,7 +98,8 @@ class Processor:
         batch, table = self._parse_feed(self.screen.apply(batch))
         if self._passes_through and not (self.taps or batch.rejects or batch.replay_for):
             records = batch.records
-            return dict.fromkeys(lanes, Parcel(batch, range(len(records)), records, sum(map(len, records))))
+            size = batch.size or sum(map(len, records))
+            return dict.fromkeys(lanes, Parcel(batch, range(len(records)), records, size))
         shapes = {self._routing.shapes[lane] for lane in lanes}
         groups = [Group(NO_MATCH, range(len(batch.records)))]
         events: list[bytes] = []
@@ -112,7 +109,8 @@ class Processor:
             table = table or self._parse(batch)
             if self._config.beanstalk and table.malformed:
                 return self.process(_without(batch, dict.fromkeys(table.malformed, _NOT_JSON)), lanes)
-            groups, events = self._make_events(batch, table, fields, wants_events)
+            groups, events = self._assembler.assemble(batch, table, fields, wants_events)
+            self.counts["cut_off"] += sum(len(group.rows) for group in groups if group.winner == CUT_OFF)
             for tap in self.taps:
                 tap(batch, events)
         parcels, made = {}, {}
@@ -144,52 +142,18 @@ class Processor:
     def _parse(self, batch: Batch) -> Table:
         undecodable = self.counts["undecodable"]
         table = self._parser.parse(batch.records, batch.read_at)
-        if self.counts["undecodable"] > undecodable and batch.origin.id not in self._warned:
-            self._warned = (
-                {batch.origin.id} if len(self._warned) > _WARNINGS_KEPT else self._warned | {batch.origin.id}
-            )
-            log.warning(
-                "%s: has bytes that are not UTF-8; is `charset` right?",
-                batch.origin.path or batch.origin.stream,
-            )
+        if self.counts["undecodable"] > undecodable:
+            self._warn_once(batch.origin, "has bytes that are not UTF-8; is `charset` right?")
+        if table.malformed and not self._config.beanstalk:
+            self._warn_once(batch.origin, "has lines that are not JSON objects; each ships as a `message`")
         return table
 
-    def _constants(self, batch: Batch) -> Constants:
-        defaults = {}
-        if self._config.default_fields:
-            defaults = {"timestamp": rfc3339(batch.read_at), "source_host": self._host}
-            if batch.origin.path:
-                defaults["file"] = os.fsencode(batch.origin.path).decode(errors="replace")
-        return Constants({**defaults, **batch.origin.fields, **self._config.fields})
-
-    def _make_events(
-        self, batch: Batch, table: Table, fields: Columns, wants_events: bool
-    ) -> tuple[list[Group], list[bytes]]:
-        """Also fills in `fields`."""
-        count, shared = len(batch.records), self._constants(batch)
-        needed = None
-        if table.names is not None:
-            needed = frozenset(chain(_DEFAULT_FIELDS, table.names, shared.values, batch.columns, fields))
-        events, groups = [b""] * count, []
-        for group in self.chunking.groups(table, count, shared.values, needed):
-            groups.append(Group(group.winner, group.rows))
-            constants, parts = shared, [(group.rows, group.columns)]
-            if group.winner == CUT_OFF:
-                self.counts["cut_off"] += len(group.rows)
-                constants = shared | _WAS_CUT_OFF
-            elif group.winner != NO_MATCH:
-                chunker = self.chunking.chunkers[group.winner]
-                parts = chunker.fields(group, table.messages, batch.read_at, self.counts)
-                constants = shared | chunker.label if self._config.default_fields else shared
-            for rows, captures in parts:
-                if batch.columns:
-                    captures = _over_framing(captures, batch.columns, rows)
-                for key, column in fields.items():
-                    if (values := _field(key, table, rows, captures, constants)) is not None:
-                        _scatter(column, rows, values)
-                if wants_events:
-                    _scatter(events, rows, table.events(rows, captures, constants))
-        return groups, events
+    def _warn_once(self, origin: Origin, problem: str) -> None:
+        if (origin.id, problem) not in self._warned:
+            if len(self._warned) > _WARNINGS_KEPT:
+                self._warned.clear()
+            self._warned.add((origin.id, problem))
+            log.warning("%s: %s", origin.path or origin.stream, problem)
 
     def _rows_by_lane(
         self, groups: list[Group], batch: Batch, lanes: Collection[str]
@@ -206,38 +170,6 @@ class Processor:
         for lane in shares.keys() & rows.keys():
             rows[lane] = everything if len(shares[lane]) == len(groups) else sorted(chain(*shares[lane]))
         return rows
-
-
-def _field(
-    key: str, table: Table, rows: Sequence[int], captures: Columns, constants: Constants
-) -> list[Any] | None:
-    """The time of reading is no record's own time, so a sink is not told it as one."""
-    constant, own = None if key == "timestamp" else constants.values.get(key), table.own(key)
-    if own and len(own) == len(rows) == own.count(ABSENT):
-        own = None
-    if not own and key not in captures:
-        return None if constant is None else [constant] * len(rows)
-    values = overlay(captures[key], repeat(constant)) if key in captures else repeat(constant)
-    return overlay(pick(own, rows), values) if own else list(values)
-
-
-def _over_framing(captures: Columns, framing: Mapping[str, list[Any]], rows: Sequence[int]) -> Columns:
-    """What the framing says of a record is a default, like the time of reading."""
-    merged = dict(captures)
-    for key, column in framing.items():
-        if key.startswith("_"):
-            continue
-        values = pick(column, rows)
-        merged[key] = overlay(captures[key], values) if key in captures else values
-    return merged
-
-
-def _scatter(column: list[Any], rows: Sequence[int], values: list[Any]) -> None:
-    if isinstance(rows, range):
-        column[rows.start : rows.stop] = values
-    else:
-        for row, value in zip(rows, values):
-            column[row] = value
 
 
 def _parcel(batch: Batch, rows: Sequence[int], events: list[bytes], fields: Columns, shape: Shape) -> Parcel:

@@ -5,7 +5,7 @@ import re
 from itertools import compress, count, repeat
 from operator import contains
 
-from agent.formats.extraction import has_long_record, in_pieces
+from agent.formats.extraction import has_long_record, in_pieces, join_texts
 from agent.formats.patterns import END, CutOff, Joined, Pattern
 from agent.model import pick
 
@@ -34,11 +34,11 @@ class Redactor:
 
     def _at_once(self, texts: list[str]) -> list[str] | None:
         assert self._joined
-        subject = END.join([*texts, ""])
+        subject = join_texts(texts)
         if has_long_record(subject, texts):
             return None
         template = f"${{{len(self._pattern.names) + 1}:+{END}:{self._template}}}"
-        results = (self._joined.sub(template.encode(), subject.encode()) or b"").decode().split(END)
+        results = (self._joined.sub(template.encode(), subject) or b"").decode().split(END)
         return results[:-1] if len(results) == len(texts) + 1 else None
 
     def _alone(self, text: str) -> list[str]:

@@ -81,7 +81,7 @@ class Screen:
                 crc if crc is None or old is new else zlib.crc32(new) for crc, old, new in changes
             ]
         texts = [text if old == new else new for text, old, new in zip(texts, plain, results)]
-        return msgspec.structs.replace(batch, records=records, columns=columns), texts
+        return msgspec.structs.replace(batch, records=records, columns=columns, size=0), texts
 
     def _select(self, texts: list[str], rows: Sequence[int]) -> Sequence[int]:
         """A pattern that is cut off decides nothing, and the record ships."""

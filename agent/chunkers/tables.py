@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import msgspec
 
 from agent.chunkers.events import Columns, Constants, encode, encode_events, extend_objects, overlay
-from agent.formats.extraction import ABSENT
+from agent.formats.extraction import ABSENT, Texts
 from agent.formats.syslog import Syslog
 from agent.formats.timestamps import TimeParser
 from agent.model import pick
@@ -17,7 +17,7 @@ from agent.model import pick
 
 class Table(Protocol):
     @property
-    def messages(self) -> Sequence[str]:
+    def messages(self) -> Texts:
         """What chunkers search."""
 
     @property
@@ -53,17 +53,27 @@ def decode_all(records: Sequence[bytes], counts: Counter[str] | None = None) -> 
     return texts
 
 
+def repaired(records: list[bytes], joined: bytes, counts: Counter[str]) -> list[bytes]:
+    """With U+FFFD for what is not UTF-8. `joined` has them all, with something ASCII between them."""
+    try:
+        if not joined.isascii():
+            joined.decode()
+    except UnicodeDecodeError:
+        return [text.encode() for text in decode_all(records, counts)]
+    return records
+
+
 class ColumnTable:
     malformed = without_message = ()
 
-    def __init__(self, messages: list[str], own: Columns) -> None:
+    def __init__(self, messages: list[Any], own: Columns) -> None:
         self.messages = messages
         self.names = ["message", *own]
         self.own = own.get
         self._own = own
 
     def events(self, rows: Sequence[int], captures: Columns, constants: Constants) -> list[bytes]:
-        messages = pick(self.messages, rows)
+        messages = self._texts(rows)
         columns = {"message": messages} | captures
         if "message" in captures:
             columns["message"] = overlay(captures["message"], messages)
@@ -72,13 +82,23 @@ class ColumnTable:
             columns[key] = overlay(values, captures[key]) if key in captures else values
         return encode_events(columns, constants)
 
+    def _texts(self, rows: Sequence[int]) -> list[str]:
+        return pick(self.messages, rows)
+
+
+class TextTable(ColumnTable):
+    """Its messages are valid UTF-8, and are decoded only for events that cannot be spliced."""
+
+    def _texts(self, rows: Sequence[int]) -> list[str]:
+        return list(map(bytes.decode, pick(self.messages, rows)))
+
 
 class TextParser:
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
 
     def parse(self, records: list[bytes], now: float) -> Table:
-        return ColumnTable(decode_all(records, self._counts), {})
+        return TextTable(repaired(records, b"\n".join(records), self._counts), {})
 
 
 class SyslogParser:
@@ -133,7 +153,7 @@ class JsonTable:
         return self._columns[key]
 
     def events(self, rows: Sequence[int], captures: Columns, constants: Constants) -> list[bytes]:
-        own = {key: pick(self.own(key), rows) for key in captures | constants.columns}
+        own = {key: pick(self.own(key), rows) for key in captures | constants.encoded}
         return extend_objects(pick(self._objects, rows), own, captures, constants)
 
 
@@ -152,9 +172,9 @@ class JsonParser:
         self._decode = msgspec.json.Decoder(msgspec.defstruct("View", fields, gc=False)).decode
 
     def parse(self, records: list[bytes], now: float) -> Table:
-        objects, joined = list(map(bytes.strip, records)), b"".join(records)
-        if not joined.isascii():  # the decoder does not look inside strings that it skips
-            objects = [text.encode() for text in decode_all(objects, self._counts)]
+        objects = list(map(bytes.strip, records))
+        joined = b" ".join(objects)
+        objects = repaired(objects, joined, self._counts)  # the decoder does not look inside strings it skips
         malformed: list[int] = []
         try:
             views = list(map(self._decode, objects))

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from agent.formats.patterns import END, LONG_RECORD, CutOff, Joined, Pattern
+from agent.formats.patterns import END, END_BYTE, LONG_RECORD, CutOff, Joined, Pattern
 
 # Stands in a column for a field that a record lacks. It is compared by identity, which holds
 # because CPython keeps one object for each Latin-1 character.
@@ -15,6 +15,18 @@ FIELD = "\x1f"
 SPARE = "\x7f"  # for a template's own use: unlike the others, JSON does not escape it
 HIT, _MISS, _CUT_OFF = "+", "-", "!"
 _RETRY_FANOUT = 32
+_RESERVED = (FIELD + ABSENT + SPARE).encode()
+
+Texts = Sequence[Any]  # all `str`, or all UTF-8
+
+
+def as_text(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="replace")
+
+
+def join_texts(texts: Texts) -> bytes:
+    """Each followed by END."""
+    return END.join([*texts, ""]).encode() if isinstance(texts[0], str) else END_BYTE.join([*texts, b""])
 
 
 class _Present(str):
@@ -63,28 +75,27 @@ class Extractor:
             return f"{before}${number}"
         return f"${{{number}:+{before}${number}:{otherwise}}}" if before else f"${{{number}:-{otherwise}}}"
 
-    def run(self, texts: Sequence[str], rows: Sequence[int] | None = None) -> Extraction:
+    def run(self, texts: Texts, rows: Sequence[int] | None = None) -> Extraction:
         """`rows` says what to call each text in the result; by default, its index."""
         cells = in_pieces(texts, self._at_once if self._joined else None, self._alone)
         stride = len(self._names) + 1  # a mark, then the captures
         columns = {name: cells[number::stride] for number, name in enumerate(self._names, 1)}
         return sort_out(range(len(texts)) if rows is None else rows, cells[::stride], columns)
 
-    def rewrite(self, texts: Sequence[str], template: bytes) -> bytes | None:
+    def rewrite(self, texts: Texts, template: bytes) -> bytes | None:
         """The template, filled in for each text, and twice for one that holds END. None if some need care."""
-        subject = END.join([*texts, ""])
-        if not self._joined or FIELD in subject or ABSENT in subject or SPARE in subject:
+        if not self._joined or any(map((subject := join_texts(texts)).__contains__, _RESERVED)):
             return None
-        return None if has_long_record(subject, texts) else self._joined.sub(template, subject.encode())
+        return None if has_long_record(subject, texts) else self._joined.sub(template, subject)
 
-    def _at_once(self, texts: Sequence[str]) -> list[str] | None:
+    def _at_once(self, texts: Texts) -> list[str] | None:
         cells = (self.rewrite(texts, self._template) or b"").decode().split(FIELD)
         cells.pop()
         return cells if len(cells) == len(texts) * (len(self._names) + 1) else None
 
-    def _alone(self, text: str) -> list[str]:
+    def _alone(self, text: str | bytes) -> list[str]:
         try:
-            found = self.pattern.search(text)
+            found = self.pattern.search(as_text(text))
         except CutOff:
             return [_CUT_OFF] + [ABSENT] * len(self._names)
         values = [present(found[name]) if found and name in found else ABSENT for name in self._names]
@@ -104,10 +115,10 @@ def in_pieces(
     return [cell for piece in pieces for cell in in_pieces(piece, at_once, alone)]
 
 
-def has_long_record(subject: str, texts: Sequence[str]) -> bool:
+def has_long_record(subject: bytes, texts: Texts) -> bool:
     """One would fill a whole stretch of half its length, and looking at those is quicker than measuring."""
     stretch = LONG_RECORD // 2
     for start in range(0, len(subject) - stretch, stretch):
-        if subject.find(END, start, start + stretch) < 0:
+        if subject.find(END_BYTE, start, start + stretch) < 0:
             return max(map(len, texts)) >= LONG_RECORD
     return False

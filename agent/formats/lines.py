@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate
+from operator import itemgetter
 
 from agent.formats.framing import Ending, Frames
 
 _LONG_LINE = 128
+_without_last_byte = itemgetter(slice(-1))
 
 
 def starts_of(pieces: Sequence[bytes], first: int = 0) -> list[int]:
@@ -27,8 +29,12 @@ def split_lines(data: bytes) -> list[bytes]:
     """As `split`, which looks at each byte in turn. For long lines, memchr and a copy cost less."""
     if data.find(b"\n") < _LONG_LINE:
         return data.split(b"\n")
-    lines = list(map(bytes.removesuffix, io.BytesIO(data), repeat(b"\n")))
-    return [*lines, b""] if data.endswith(b"\n") else lines
+    lines = list(map(_without_last_byte, io.BytesIO(data)))
+    if data.endswith(b"\n"):
+        lines.append(b"")
+    else:
+        lines[-1] += data[-1:]
+    return lines
 
 
 class Lines:

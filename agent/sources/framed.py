@@ -9,6 +9,8 @@ from typing import Self
 from agent.formats import thrift_frames
 from agent.formats.charsets import BYTE_ORDER_MARKS, charset_in_use
 from agent.formats.framing import END_COLUMN, NOT_A_RECORD, Ending, Frames
+from agent.formats.lines import Lines
+from agent.formats.multiline import Multiline
 from agent.model import Batch, Position, Reject
 from agent.sources.cutter import READ_BYTES, Content, Cutter, Seam
 from agent.sources.oversize import Oversize, reject_oversize, too_large
@@ -16,13 +18,17 @@ from agent.sources.rules import Rules
 
 log = logging.getLogger("tailrace")
 
+_VERBATIM = Lines, Multiline  # whose records are no longer than the bytes that they were cut from
+_FEW_RECORDS = 256  # of a read, over which its fixed cost spreads too thinly
+
 
 class FramedCutter(Cutter):
-    __slots__ = ("_oversize",)
+    __slots__ = "_oversize", "_read_bytes"
 
     def __init__(self, rules: Rules, position: Position) -> None:
         super().__init__(rules, position)
         self._oversize: Oversize | None = None
+        self._read_bytes = READ_BYTES
 
     @property
     def needs_from(self) -> int:
@@ -41,12 +47,15 @@ class FramedCutter(Cutter):
             return self._copy_frame(content, now, finishing)
         if self._oversize:
             return self._copy_oversize(content, now, finishing)
-        size, is_first = READ_BYTES, not self.position.sent
+        size, is_first = self._read_bytes, not self.position.sent
         while (data := content.read(self.position.offset, size)) is not None:
             self.at_end = len(data) < size
             batch = self._frame(content, data, now, finishing, most)
             if is_first and (batch or (size >= self._rules.window and not self.at_end)):
                 self._warn_of_bare_returns(content, data)
+            if batch and not self.at_end:
+                are_long = len(batch.records) * READ_BYTES < _FEW_RECORDS * (batch.end - batch.start)
+                self._read_bytes = min(3 * READ_BYTES, self._rules.window) if are_long else READ_BYTES
             if batch or self.at_end:
                 return batch
             if size >= self._rules.window:
@@ -102,6 +111,7 @@ class FramedCutter(Cutter):
         if sent <= self.position.offset:
             return None
         batch = self._advance(content, frames, start, sent)
+        batch.size = sent - start if type(framer) in _VERBATIM else 0
         batch.rejects = [Reject(start + at, why, io.BytesIO(data[at:to])) for at, to, why in frames.rejects]
         # Transcoding makes a byte three at most.
         if len(data) * 3 > self._rules.max_record_bytes or self._rules.rewrites:

@@ -55,5 +55,5 @@ def reject_oversize(batch: Batch, limit: int) -> None:
             *(too_large(at, len(body), io.BytesIO(body), limit) for at, body in large),
         ]
         kept = batch.only([row for row, (_, record) in located if len(record) <= limit])
-        batch.records, batch.columns = kept.records, kept.columns
+        batch.records, batch.columns, batch.size = kept.records, kept.columns, kept.size
         batch.offsets = [offset for _, (offset, record) in located if len(record) <= limit].copy

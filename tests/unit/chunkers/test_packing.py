@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from agent.chunkers.events import Constants, encode_events
 from agent.chunkers.packing import Packer, packing
+from agent.chunkers.splicing import FRAGMENT, Splicer, splice
 from agent.formats.extraction import ABSENT, Extractor
 from agent.formats.patterns import Pattern
 
@@ -59,3 +60,26 @@ def test_only_many_captures_are_packed_and_only_behind_one_that_is_certain():
     assert is_packed("(?<N>.)?" * 4 + "(?<N>.)")
     assert not is_packed("(?<N>.)?" * 5)
     assert not is_packed("(?<N>.)" * 5, needed={"g3"})
+
+
+@settings(max_examples=settings().max_examples * 3)
+@given(
+    st.lists(GROUPS, max_size=4).map(named),
+    st.lists(TEXTS, min_size=1, max_size=6),
+    st.lists(ODD_TEXTS, max_size=1),
+    st.sampled_from([{}, {"chunker": 'a "%b"'}]),
+    st.sampled_from([{}, {"file": "/%b\n", "n": 1}]),
+)
+def test_spliced_events_are_those_of_each_record_alone(source, texts, odd_texts, label, shared):
+    pattern, texts = Pattern(source), texts + odd_texts
+    records = [text.encode() for text in texts]
+    alone = {
+        row: {"message": text, **found, **label, **shared}
+        for row, text in enumerate(texts)
+        if (found := pattern.search(text)) is not None
+    }
+
+    found = Splicer(Extractor(pattern), Constants(label)).run(records, range(len(texts)))
+
+    events = splice([records[row] for row in found.hits], found.columns[FRAGMENT], Constants(shared))
+    assert dict(zip(found.hits, map(json.loads, events))) == alone
