@@ -40,7 +40,7 @@ APPLICATION = (
 EVENT_START = "^[0-9]{4}-"
 FEWER, LONG = Backlog(records=2_000_000), Backlog(records=100_000)
 
-RAW = Workload("180-byte access lines, as they are", Backlog())
+RAW = Workload("180-byte access lines, as they are", Backlog(records=10_000_000))
 REGEX = Workload("access lines, 11 captures to JSON", Backlog(), Processing(chunkers=(ACCESS,)))
 JSON = Workload(
     "200-byte JSON lines, with the default fields", Backlog(), Processing("json"), samples.json_line

@@ -10,6 +10,7 @@ import msgspec
 
 from agent.chunkers.events import encode
 from agent.formats.extraction import FIELD, SPARE, Extraction, Extractor, Texts, sort_out
+from agent.formats.lines import split_at
 
 _FEWEST_PACKED = 5  # with fewer, the passes over the text cost more than the objects
 SLOT, SKIPPED_SLOT = f"{SPARE}b", f"{SPARE}.0b"
@@ -54,11 +55,13 @@ def packing(extractor: Extractor, needed: Collection[str]) -> Packer | Extractor
 
 def fill_in(extractor: Extractor, texts: Texts, template: bytes, fillers: tuple[bytes, ...]) -> list[bytes]:
     """The template for each text: escaped, filled, and cut at FIELD. Empty if some text needs care."""
+    if not (written := extractor.rewrite(texts, template)):
+        return []
     try:
-        written = extractor.rewrite(texts, template)
-        return (_as_format(written) % (fillers * len(texts))).split(_FIELD) if written else []
+        filled = _as_format(written) % (fillers * len(texts))
     except TypeError:  # a text holds the separator, and so counted as two
         return []
+    return split_at(filled, _FIELD, 2 * len(texts))
 
 
 def _as_format(written: bytes) -> bytes:

@@ -10,6 +10,7 @@ from itertools import repeat
 from agent.chunkers.events import Constants, encode, encode_events
 from agent.chunkers.packing import SKIPPED_SLOT, SLOT, fill_in
 from agent.formats.extraction import FIELD, SPARE, Extraction, Extractor, Texts, sort_out
+from agent.formats.lines import split_at
 
 FRAGMENT = "_fragment"  # the only column that a splicer gives
 _FIELD, _SPARE = FIELD.encode(), SPARE.encode()
@@ -56,5 +57,5 @@ def _escaped(records: list[bytes]) -> list[bytes]:
     quoted = encode(joined.decode())
     if len(quoted) == len(joined) + 2:
         return records
-    pieces = quoted.split(_SPARE)[1:-1]
+    pieces = split_at(quoted, _SPARE, len(records))[1:-1]
     return pieces if len(pieces) == len(records) else [encode(each.decode())[1:-1] for each in records]

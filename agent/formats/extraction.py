@@ -14,6 +14,7 @@ ABSENT = "\x1d"
 FIELD = "\x1f"
 SPARE = "\x7f"  # for a template's own use: unlike the others, JSON does not escape it
 HIT, _MISS, _CUT_OFF = "+", "-", "!"
+_SELECTORS = [bytes(code == ord(mark) for code in range(256)) for mark in (HIT, _MISS, _CUT_OFF)]
 _RETRY_FANOUT = 32
 _RESERVED = (FIELD + ABSENT + SPARE).encode()
 
@@ -44,18 +45,18 @@ class Extraction(Struct):
     cut_off: Sequence[int] = ()  # ran into the step limit
 
 
-def sort_out(rows: Sequence[int], marks: Sequence[str], columns: dict[str, list[Any]]) -> Extraction:
+def sort_out(rows: Sequence[int], marks: str, columns: dict[str, list[Any]]) -> Extraction:
     """From a mark and a value in each column for every row."""
     if (hits := marks.count(HIT)) == len(marks):
         return Extraction(rows, columns)
     if not hits and _CUT_OFF not in marks:
         return Extraction((), {name: [] for name in columns}, rows)
-    is_hit = [mark == HIT for mark in marks]
+    is_hit, is_miss, is_cut_off = map(marks.encode().translate, _SELECTORS)
     return Extraction(
         list(compress(rows, is_hit)),
         {name: list(compress(column, is_hit)) for name, column in columns.items()},
-        [row for row, mark in zip(rows, marks) if mark == _MISS],
-        [row for row, mark in zip(rows, marks) if mark == _CUT_OFF] if _CUT_OFF in marks else (),
+        list(compress(rows, is_miss)),
+        list(compress(rows, is_cut_off)) if _CUT_OFF in marks else (),
     )
 
 
@@ -80,7 +81,7 @@ class Extractor:
         cells = in_pieces(texts, self._at_once if self._joined else None, self._alone)
         stride = len(self._names) + 1  # a mark, then the captures
         columns = {name: cells[number::stride] for number, name in enumerate(self._names, 1)}
-        return sort_out(range(len(texts)) if rows is None else rows, cells[::stride], columns)
+        return sort_out(range(len(texts)) if rows is None else rows, "".join(cells[::stride]), columns)
 
     def rewrite(self, texts: Texts, template: bytes) -> bytes | None:
         """The template, filled in for each text, and twice for one that holds END. None if some need care."""

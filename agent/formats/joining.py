@@ -10,7 +10,7 @@ from typing import IO
 from msgspec import Struct
 
 from agent.formats.containers import Piece, Unwrapped, Wrapping
-from agent.formats.extraction import ABSENT, Extractor
+from agent.formats.extraction import ABSENT, Extractor, as_text
 
 _COPY_BYTES = 1 << 20
 _OTHER = {"stdout": "stderr", "stderr": "stdout"}
@@ -27,7 +27,7 @@ class Joining(Struct):
     scratch: Callable[[], IO[bytes]]
 
 
-class Text(Struct):
+class Text(Struct, gc=False):
     """A line or a record in the making."""
 
     offset: int
@@ -85,8 +85,9 @@ class Joiner:
         """Which of these lines would not begin a record."""
         if not self._rules.start:
             return set()
-        lines = [text.removesuffix(b"\r").decode(errors="replace") for text in texts]
-        return set(self._rules.start.run(lines, range(len(lines))).misses)
+        joined = b"\n".join(texts)
+        lines = [text.removesuffix(b"\r") for text in texts] if b"\r" in joined else texts
+        return set(self._rules.start.run(lines if joined.isascii() else list(map(as_text, lines))).misses)
 
     def add(self, offset: int, piece: Piece, continues: bool) -> None:
         """`continues` holds for the piece's text as a line of its own."""
@@ -110,11 +111,22 @@ class Joiner:
         """As `add` for each. Needs a start pattern, whole lines without CRs, and no fragment waiting."""
         times, streams, texts = lines
         continuing = self.continuing(texts)
-        joined = {row for row in continuing if row and streams[row] == streams[row - 1]}
+        is_mixed = streams.count(streams[0]) < len(streams)
+        joined = (
+            {row for row in continuing if row and streams[row] == streams[row - 1]}
+            if is_mixed
+            else continuing - {0}
+        )
         for first, stop in pairwise(filterfalse(joined.__contains__, range(len(texts) + 1))):
-            stream = streams[first]
-            piece = times[first], stream, b"\n".join(texts[first:stop]), True
-            self.add(offsets[first], piece, first in continuing)
+            stream, text = streams[first], b"\n".join(texts[first:stop])
+            if first and not is_mixed and len(self.records) == 1 and len(text) <= self._rules.limit:
+                # All that `add` would do, as this begins a record and nothing else is open.
+                self.closed.append(self.records[stream])
+                self.records[stream] = Text(
+                    offsets[first], times[first], stream, times[stop - 1], text, len(text)
+                )
+                continue
+            self.add(offsets[first], (times[first], stream, text, True), first in continuing)
             if stop > first + 1:
                 self.records[stream].last_time = times[stop - 1]
                 for time in times[first + 1 : stop] if len(self.records) > 1 else ():

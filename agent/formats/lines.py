@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from agent.formats.framing import Ending, Frames
 
-_LONG_LINE = 128
+_LONG_LINE, _LONG_PIECE = 128, 768
 _without_last_byte = itemgetter(slice(-1))
 
 
@@ -35,6 +35,17 @@ def split_lines(data: bytes) -> list[bytes]:
     else:
         lines[-1] += data[-1:]
     return lines
+
+
+def split_at(data: bytes, separator: bytes, expected: int) -> list[bytes]:
+    """The same for any byte, where about `expected` pieces will come of it."""
+    if len(data) < expected * _LONG_PIECE:
+        return data.split(separator)
+    pieces, start = [], 0
+    while (end := data.find(separator, start)) >= 0:
+        pieces.append(data[start:end])
+        start = end + 1
+    return [*pieces, data[start:]]
 
 
 class Lines:

@@ -13,6 +13,8 @@ from bench.shippers.librdkafka import producer_settings
 
 Settings = list[tuple[str, object]]  # not a dict, because keys repeat
 
+# Multiline timers also fire in the middle of a backlog, where they split or drop the open event.
+_NEVER_MS = 3_600_000
 _SYSLOG = (
     r"^(?<time>[^ ]+ +[^ ]+ [^ ]+) (?<source_host>[^ ]+) "
     r"(?<program>[^ :\[]+)(?:\[(?<processid>[0-9]+)\])?: (?<message>.*)"
@@ -83,8 +85,7 @@ def _parsers(job: Job) -> Iterable[str]:
             ("name", "events"),
             ("type", "regex"),
             ("key_content", _text_key(job)),
-            # This timer also fires in the middle of a backlog, where it splits or drops the open event.
-            ("flush_timeout", 3_600_000),
+            ("flush_timeout", _NEVER_MS),
         ]
         yield _section("MULTILINE_PARSER", [*settings, *rules])
 
@@ -106,6 +107,8 @@ def _tail(job: Job) -> Settings:
     ]
     if job.processing.is_json:
         settings.append(("path_key", "file"))
+    if job.processing.is_container and job.processing.multiline_start:
+        settings.append(("tag", "log.*"))  # one for each file, so that the filter joins their lines apart
     if job.processing.is_container:
         settings.append(("multiline.parser", job.processing.format))
     elif job.processing.multiline_start:
@@ -119,7 +122,9 @@ def _tail(job: Job) -> Settings:
 
 def _filters(job: Job) -> Iterable[Settings]:
     if job.processing.is_container and job.processing.multiline_start:
-        yield [("name", "multiline"), ("multiline.key_content", "log"), ("multiline.parser", "events")]
+        joining = [("multiline.key_content", "log"), ("multiline.parser", "events")]
+        # The filter drops records when its buffer is full.
+        yield [("name", "multiline"), *joining, ("flush_ms", _NEVER_MS), ("emitter_mem_buf_limit", "2g")]
     chunkers = sorted(job.processing.chunkers, key=lambda chunker: -chunker.share)  # it tries them in turn
     if chunkers and not _parses_in_tail(job):
         keep = [("key_name", _text_key(job)), ("preserve_key", "on"), ("reserve_data", "on")]

@@ -29,6 +29,17 @@ def test_damaged_letters_stay_and_their_neighbours_are_replayed_once(site):
         assert [body.read(letter.length) for letter, body in read_letters(path)] == [b"junk"]
 
 
+def test_a_letter_that_is_rejected_again_is_kept(site):
+    site.configure(max_record_bytes=1024)
+    append(site.log, [b"x" * 2000])
+    site.once()
+    site.configure(format="omniture")
+    (site.logs / "column_headers.tsv").write_text("hit_time_gmt\tpagename\n")
+    replay(site, status=1)
+    assert not site.shipped()
+    assert any("max_record_bytes" not in letter["reason"] for letter in site.dead_letters())
+
+
 def test_a_damaged_file_hides_no_other(site):
     site.configure(max_record_bytes=1024)
     append(site.log, [b"x" * 2000])

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent.chunkers.processor import Shape
 from agent.chunkers.redaction import Redactor
 from agent.config.load import build_config
 from agent.daemon.plan import Plan
@@ -253,3 +254,33 @@ def test_sorted_keys_leave_alone_what_cannot_be_decoded():
     stream = compile_stream(format="json", default_fields=False, sinks={"a": {"sort_keys": True}})
     [parcel] = process(stream, ['{"b":1.10,"a":2}', huge]).values()
     assert parcel.payloads == [b'{"a":2,"b":1.10}', huge]
+
+
+def test_lines_that_are_not_json_are_warned_of_once(caplog):
+    stream = compile_stream(format="json")
+    for lines in ["{}"], ["oops"], ["again"]:
+        process(stream, lines)
+    assert caplog.messages == ["/f: has lines that are not JSON objects; each ships as a `message`"]
+
+
+@pytest.mark.parametrize("default_fields", [True, False])
+@pytest.mark.parametrize("padding", ["", 'é"' * 1000], ids=["short", "long"])
+def test_spliced_events_and_fields_equal_those_made_by_column(default_fields, padding):
+    def made(chunkers):
+        stream = compile_stream(chunkers=chunkers, default_fields=default_fields, fields={"dc": 1})
+        wanted = "chunker", "dc", "timestamp", "file", "regex_cut_off", "other"
+        stream.processor.shapes["a"] = Shape("json", wanted)
+        lines = [f'user=a"b {padding}'.encode(), b"none \xff\t\x7f", b"", b"a" * 50 + b"!", b"bare"]
+        parcel = process(stream, lines)["a"]
+        return [json.loads(event, object_pairs_hook=no_repeats) for event in parcel.payloads], parcel.fields
+
+    plain = {"user": r"user=(?<user>\S+) (?<rest>.+)?", "slow": "^(?<all>(?:a+)+)$", "bare": "^bare"}
+    spliced = made(plain)
+    assert spliced == made(plain | {"typed": {"regex": "never (?<n>.)", "types": {"n": "int"}}})
+    assert spliced[0][0]["user"] == 'a"b'
+    assert spliced[1]["regex_cut_off"] == [None, None, None, True, None]
+
+
+def test_a_field_named_as_one_of_the_events_own_is_not_repeated():
+    got = events(["x", "y"], chunkers={"c": "x"}, default_fields=True, fields={"message": 1, "chunker": "-"})
+    assert [(event["message"], event["chunker"]) for event in got] == [("x", "c"), ("y", "-")]

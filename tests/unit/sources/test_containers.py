@@ -135,3 +135,21 @@ def test_one_answer_however_it_is_read(make, seed):
     rig.settle().settle(60)
     assert got == expected
     assert len(set(places)) == len(places)
+
+
+def test_a_run_of_multiline_records_keeps_its_times_and_its_limit(make):
+    rig = make(format="cri", multiline={"start": "^S"}, max_record_bytes=1024)
+    texts = ["c0", "S1", "c1", "S2" + "x" * 600, "c" * 600, "S3", "S4", "c4"]
+    add(rig.log, *(line(text, second=second) for second, text in enumerate(texts)))
+    got, rejects, deliver = [], [], rig.deliver
+
+    def note(batch, *rest):
+        got.extend(zip((time[17:19] for time in batch.columns["timestamp"]), batch.records))
+        rejects.extend(reject.size for reject in batch.rejects)
+        deliver(batch, *rest)
+
+    rig.deliver = note
+    rig.start()
+    rig.settle().settle(60)
+    assert got == [("00", b"c0"), ("01", b"S1\nc1"), ("05", b"S3"), ("06", b"S4\nc4")]
+    assert rejects == [1203]

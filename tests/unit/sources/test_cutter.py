@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agent.config.schema import MultilineConfig, StreamConfig
 from agent.formats.charsets import marked_charset
 from agent.model import Origin, Position
-from agent.sources import cutter as cutter_module
+from agent.sources import framed
 from agent.sources.cutters import make_cutter
 from agent.sources.rules import Rules
 
@@ -46,6 +46,7 @@ class Feed:
         before = len(self.located)
         for _ in range(10_000):
             if batch := self.cutter.cut(self.content, now, finishing):
+                assert not batch.size or batch.size >= sum(map(len, batch.records))
                 self.located += zip(batch.offsets(), batch.records, strict=True)
                 self.rejects += [reject.body.read() for reject in batch.rejects]
             if self.cutter.at_end:
@@ -54,8 +55,9 @@ class Feed:
 
 
 def cut_up(data, cuts, read_bytes, **settings):
-    feed, edges = Feed(**settings), [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
-    with mock.patch.object(cutter_module, "READ_BYTES", read_bytes):
+    edges = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
+    with mock.patch.object(framed, "READ_BYTES", read_bytes):
+        feed = Feed(**settings)
         for start, end in zip(edges, edges[1:]):  # noqa: RUF007
             feed.write(data[start:end])
         feed.write(finishing=True)
