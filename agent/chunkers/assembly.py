@@ -38,6 +38,8 @@ class Assembler:
         needed = None
         if table.names is not None:
             needed = frozenset(chain(DEFAULT_FIELDS, table.names, shared.values, batch.columns, fields))
+        if "message" in fields and isinstance(table, TextTable):
+            fields["message"] = list(map(bytes.decode, table.messages))
         is_plain = isinstance(table, TextTable) and all(key.startswith("_") for key in batch.columns)
         if is_plain and needed and _NOT_SHARED.isdisjoint(shared.values) and self._chunking.splices(needed):
             assert isinstance(table, TextTable)

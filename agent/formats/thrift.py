@@ -54,16 +54,6 @@ def _encode(kind: int, value: Any) -> bytes:
     return _SCALARS[kind].pack(value)
 
 
-def decode_struct(data: bytes) -> dict[int, Any]:
-    """Values by field id. Strings stay bytes, and inner structs and maps stay encoded."""
-    values, end = {}, 0
-    for id_, kind, start, end in walk(data, 0, len(data)):
-        values[id_] = decode_value(kind, data, start, end)
-    if end + 1 != len(data):
-        raise ThriftError("bytes follow the struct")
-    return values
-
-
 def decode_value(kind: int, data: bytes, start: int, end: int) -> Any:
     """Of a span that `walk` gave."""
     if kind in _SCALARS:

@@ -7,9 +7,10 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from agent.formats.thrift import LoggingAuditHeaders, decode_struct
+from agent.formats.thrift import LoggingAuditHeaders
 from tests.installation import append, numbered
 from tests.servers.programs import reserve_port
+from tests.thrift_structs import decode_struct
 from tests.waiting import wait_until
 
 LINE = len(numbered(0, 1)[0]) + 1

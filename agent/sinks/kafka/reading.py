@@ -110,12 +110,6 @@ class Reader:
             if start == before:
                 raise SinkError(errors.about(topic, f"partition {partition} cannot be read at {start}"))
 
-    async def read_topic(self, topic: str) -> AsyncIterator[list[Record]]:
-        """All that the topic holds now, one partition after another."""
-        for partition, held in (await self.offsets(topic)).items():
-            async for records in self.read(topic, partition, held.start, held.stop):
-                yield records
-
     async def _fetch(self, topic: str, partition: int, offset: int) -> bytes | None:
         """None if the offset is outside what the partition holds."""
         request = FetchRequest(

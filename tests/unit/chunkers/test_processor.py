@@ -268,7 +268,7 @@ def test_lines_that_are_not_json_are_warned_of_once(caplog):
 def test_spliced_events_and_fields_equal_those_made_by_column(default_fields, padding):
     def made(chunkers):
         stream = compile_stream(chunkers=chunkers, default_fields=default_fields, fields={"dc": 1})
-        wanted = "chunker", "dc", "timestamp", "file", "regex_cut_off", "other"
+        wanted = "chunker", "dc", "timestamp", "file", "regex_cut_off", "message", "other"
         stream.processor.shapes["a"] = Shape("json", wanted)
         lines = [f'user=a"b {padding}'.encode(), b"none \xff\t\x7f", b"", b"a" * 50 + b"!", b"bare"]
         parcel = process(stream, lines)["a"]
@@ -278,6 +278,7 @@ def test_spliced_events_and_fields_equal_those_made_by_column(default_fields, pa
     spliced = made(plain)
     assert spliced == made(plain | {"typed": {"regex": "never (?<n>.)", "types": {"n": "int"}}})
     assert spliced[0][0]["user"] == 'a"b'
+    assert spliced[1]["message"] == [event["message"] for event in spliced[0]]
     assert spliced[1]["regex_cut_off"] == [None, None, None, True, None]
 
 

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from agent.formats.thrift import decode_struct, encode_frame
+from agent.formats.thrift import encode_frame
 from tests.rig import rigs
+from tests.thrift_structs import decode_struct
 
 GOOD = encode_frame(b"good\0")
 HOST = os.uname().nodename.partition(".")[0].encode()

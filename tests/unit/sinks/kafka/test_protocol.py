@@ -15,7 +15,12 @@ from tests.waiting import wait_until
 
 async def read(address, **settings):
     async with Reader(KafkaConfig(brokers=(address,), topic="t", **settings)) as reader:
-        return [record.value async for records in reader.read_topic("t") for record in records]
+        return [
+            record.value
+            for partition, held in (await reader.offsets("t")).items()
+            async for records in reader.read("t", partition, held.start, held.stop)
+            for record in records
+        ]
 
 
 def test_nothing_needs_a_version_that_kafka_4_dropped(broker, make_sink, attempt, run):

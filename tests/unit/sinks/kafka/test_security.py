@@ -6,9 +6,9 @@ import pytest
 from confluent_kafka import Producer
 
 from agent.config.kafka import KafkaConfig, SaslConfig, TlsConfig
-from agent.sinks.kafka.reading import Reader
 from tests.servers.gateway import make_certificate
 from tests.servers.kafka_gate import PASSWORD, TOKEN, USER, Gate
+from tests.unit.sinks.kafka.test_protocol import read
 from tests.unit.sinks.parcels import lines, parcel
 from tests.waiting import wait_until
 
@@ -79,12 +79,7 @@ def test_a_login_that_librdkafka_also_passes(mechanism, broker, server, make_sin
         assert "does not offer" in send(login(MECHANISMS[MECHANISMS.index(mechanism) - 1]))
         assert not send(login(mechanism))
 
-        async def read():
-            config = KafkaConfig(brokers=(gate.address,), topic="t", tls=tls, sasl=login(mechanism))
-            async with Reader(config) as reader:
-                return [record.value async for records in reader.read_topic("t") for record in records]
-
-        assert run(read()) == [b"theirs", b"ours"]
+        assert run(read(gate.address, tls=tls, sasl=login(mechanism))) == [b"theirs", b"ours"]
 
 
 def test_a_port_that_takes_no_login_is_named(broker, make_sink, attempt):
