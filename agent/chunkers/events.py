@@ -64,7 +64,7 @@ def encode_events(columns: Columns, constants: Constants) -> list[bytes]:
         del rest[key]
     if rest:  # as one value, which runs on over the other keys
         first, *others = rest
-        members = (b',"%b":%b' % (key.encode(), rest[key]) for key in others)
+        members = (b",%b:%b" % (encode(key), rest[key]) for key in others)
         merged[first] = repeat(msgspec.Raw(b"".join([rest[first], *members])))
     return list(map(encode, map(_row_type(tuple(merged)), *merged.values())))
 

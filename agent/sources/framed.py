@@ -55,7 +55,7 @@ class FramedCutter(Cutter):
                 self._warn_of_bare_returns(content, data)
             if batch and not self.at_end:
                 are_long = len(batch.records) * READ_BYTES < _FEW_RECORDS * (batch.end - batch.start)
-                self._read_bytes = min(3 * READ_BYTES, self._rules.window) if are_long else READ_BYTES
+                self._read_bytes = max(READ_BYTES, min(3 * READ_BYTES, self._rules.window) if are_long else 0)
             if batch or self.at_end:
                 return batch
             if size >= self._rules.window:
@@ -144,6 +144,10 @@ class FramedCutter(Cutter):
         length, ended = framer.end_of_record(data)
         self.at_end = len(data) < READ_BYTES and not ended
         ending = self._ending(content, oversize.copied_to + len(data), now, finishing)
+        if ending is Ending.FINAL and oversize.charset:  # a last half line may begin the next record
+            before, is_apart = framer.end_of_record(data + "\n".encode(oversize.charset))
+            if is_apart and before < len(data):
+                length, ended, ending, self.at_end = before, True, Ending.OPEN, False
         if ending and (rest := data[length:]):
             ended = framer.frame(rest, Ending.QUIET).consumed == len(rest)
         closes = ended or ending is Ending.FINAL

@@ -166,3 +166,20 @@ def test_long_lines_are_cut_as_short_ones_are(lines, half):
     feed = Feed()
     assert feed.write(b"".join(line + b"\n" for line in lines) + half) == lines
     assert feed.write(finishing=True) == ([half] if half else [])
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-16-le"])
+@pytest.mark.parametrize("size", [(1 << 20) - 1000, 1_200_000])
+def test_a_last_half_line_is_not_swallowed_by_a_huge_record_before_it(charset, size):
+    feed, first, last = Feed(multiline=MultilineConfig(start="^S"), charset=charset), "S" * size, "S" * 2000
+    feed.write(f"{first}\n{last}".encode(charset))
+    feed.write(finishing=True)
+    assert feed.located[-1] == (len(f"{first}\n".encode(charset)), last.encode())
+    assert [record for _, record in feed.located[:-1]] + feed.rejects == [first.encode()]
+
+
+def test_a_low_limit_does_not_shrink_the_reads_of_long_lines():
+    feed = Feed(max_record_bytes=4096)
+    feed.content.data = (b"x" * 1999 + b"\n") * 400
+    sizes = [len(feed.cutter.cut(feed.content, 0.0, False).records) for _ in range(2)]
+    assert sizes[0] == sizes[1]
