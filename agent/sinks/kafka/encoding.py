@@ -11,7 +11,7 @@ A record with a key or headers comes here as a *body*: all that follows the offs
 """
 
 from collections.abc import Callable, Iterable
-from functools import cache, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from operator import itemgetter
 from struct import Struct
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ NULL = b"\x01"  # a length of -1
 # Records are joined in runs, because a join takes 80 bytes of scratch memory a piece.
 # Offsets grow by a byte at 64 and at 8192, so runs end there too.
 _RUN_ENDS = (64, *range(1024, MAX_RECORDS + 1, 1024))
-_MAX_REMEMBERED_LENGTHS = 4096
+_LISTED_LENGTHS, _MAX_REMEMBERED_LENGTHS = 768, 4096
 
 
 class Stamp(NamedTuple):
@@ -79,17 +79,28 @@ class _ByLength:
         self._compute = compute
         self._known: dict[int, bytes] = {}  # a subclass with __missing__ would slow every hit
 
-    def look_up(self, getter: Callable[[dict[int, bytes]], Any], values: list[bytes]) -> tuple[bytes, ...]:
+    @cached_property
+    def _short(self) -> list[bytes]:
+        return list(map(self._compute, range(_LISTED_LENGTHS)))
+
+    def look_up(self, getter: Callable[[Any], Any], values: list[bytes]) -> tuple[bytes, ...]:
+        if len(values) == 1:  # an itemgetter of one gives no tuple
+            return (self._compute(len(values[0])),)
+        try:
+            return tuple(getter(self._short))  # at half the cost of a dict
+        except IndexError:
+            return tuple(self._of_any_length(getter, values))
+
+    def _of_any_length(self, getter: Callable[[Any], Any], values: list[bytes]) -> Any:
         known = self._known
         try:
-            found = getter(known)
+            return getter(known)
         except KeyError:
             if len(known) > _MAX_REMEMBERED_LENGTHS:
                 known.clear()
             for length in set(map(len, values)).difference(known):
                 known[length] = self._compute(length)
-            found = getter(known)
-        return tuple(found) if len(values) > 1 else (found,)  # an itemgetter of one gives no tuple
+            return getter(known)
 
 
 _BEFORE_VALUE = _ByLength(_before_value)
