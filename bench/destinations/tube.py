@@ -39,12 +39,13 @@ class Tube:
                 bodies = {}
                 for _ in range(count):
                     job, size = expect(b"RESERVED")
-                    bodies[job] = replies.read(int(size) + 2)[:-2]
+                    bodies[job] = replies.read(int(size) + 2)
                 line.sendall(b"".join(b"delete %b\r\n" % job for job in bodies))
                 for _ in bodies:
                     expect(b"DELETED")
                 left -= count
-                yield list(bodies.values())
+                # Killed between a job's header and its body, beanstalkd recovers it as NULs without a CRLF.
+                yield [body[:-2] for body in bodies.values() if body.endswith(b"\r\n")]
 
     @contextmanager
     def outage(self, number: int) -> Iterator[None]:

@@ -71,7 +71,10 @@ def _add_sinks(settings: dict[str, Config], http: str, config: Config) -> None:
 
 def _account(name: str, sink: Sink, disk: Disk) -> Account:
     account = Account(disk)
-    account.enter(sink.arrivals())
+    try:
+        account.enter(sink.arrivals())
+    except TrialFailed as failure:
+        raise TrialFailed(f"{name}: {failure}") from None
     if account.missing:
         raise TrialFailed(f"{name} {account.describe_loss()}")
     if account.repeats and name in ONE_COPY:
