@@ -38,13 +38,12 @@ class Assembler:
         needed = None
         if table.names is not None:
             needed = frozenset(chain(DEFAULT_FIELDS, table.names, shared.values, batch.columns, fields))
-        if "message" in fields and isinstance(table, TextTable):
-            fields["message"] = list(map(bytes.decode, table.messages))
-        is_plain = isinstance(table, TextTable) and all(key.startswith("_") for key in batch.columns)
-        if is_plain and needed and _NOT_SHARED.isdisjoint(shared.values) and self._chunking.splices(needed):
-            assert isinstance(table, TextTable)
-            groups, fragments = self._fragments(table, shared, fields)
-            return groups, splice(table.messages, fragments, shared) if wants_events else []
+        if isinstance(table, TextTable):
+            if "message" in fields:
+                fields["message"] = list(map(bytes.decode, table.messages))
+            if needed and self._can_splice(batch, shared, needed):
+                groups, fragments = self._fragments(table, shared, fields)
+                return groups, splice(table.messages, fragments, shared) if wants_events else []
         events, groups = [b""] * count, []
         for group in self._chunking.groups(table, count, shared.values, self._chunking.packers(needed)):
             groups.append(Group(group.winner, group.rows))
@@ -61,6 +60,13 @@ class Assembler:
                 if wants_events:
                     _scatter(events, rows, table.events(rows, captures, constants))
         return groups, events
+
+    def _can_splice(self, batch: Batch, shared: Constants, needed: frozenset[str]) -> bool:
+        return (
+            all(key.startswith("_") for key in batch.columns)
+            and _NOT_SHARED.isdisjoint(shared.values)
+            and self._chunking.splices(needed)
+        )
 
     def _fragments(self, table: Table, shared: Constants, fields: Columns) -> tuple[list[Group], list[bytes]]:
         count = len(table.messages)

@@ -4,10 +4,10 @@ import sys
 from zlib import crc32
 
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
-from thrift.Thrift import TType
 from thrift.transport.TTransport import TMemoryBuffer
 
 from agent.client import ThriftHandler, ThriftWriter
+from tests.thrift_structs import decode_struct
 
 FORKING = """
 import os, sys, threading
@@ -33,10 +33,7 @@ def decoded(path):
     """By Apache Thrift's own library."""
     file, messages = TBinaryProtocol(TMemoryBuffer(path.read_bytes())), []
     while file.trans.cstringio_buf.tell() < path.stat().st_size:
-        frame, fields = TBinaryProtocol(TMemoryBuffer(file.readBinary())), {}
-        while (field := frame.readFieldBegin())[1] != TType.STOP:
-            fields[field[2]] = {TType.STRING: frame.readBinary, TType.I64: frame.readI64}[field[1]]()
-        messages.append(fields)
+        messages.append(decode_struct(file.readBinary()))
     return messages
 
 
