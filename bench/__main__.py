@@ -38,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all but the soaks")
-    add("--records", type=positive, metavar="N", help="size of a backlog (default: 5 million; outage: 2 GB)")
+    add("--records", type=positive, metavar="N", help="size of a backlog (default: the workload's own)")
     add("--seconds", type=positive, default=20, metavar="N", help="length of a timed scenario (default: 20)")
     add("--runs", type=positive, default=3, metavar="N", help="report the median of N runs (default: 3)")
     add("--shippers", nargs="+", choices=SHIPPERS, help="default: all that are installed")

@@ -96,9 +96,10 @@ def _event_check(logs: Logs, processing: Processing, is_peer: bool) -> Callable[
             )
         except (ValueError, KeyError, TypeError):
             return False
-        if is_peer:  # which cannot say what pattern matched, or whether any did
-            expected.pop("chunker", None)
-            event.pop("chunker", None)
+        if is_peer and len(patterns) > 1 and "chunker" not in event:
+            expected.pop("chunker", None)  # it cannot say which of several patterns matched
+        elif is_peer and len(patterns) == 1 and "chunker" not in expected:
+            event.pop("chunker", None)  # nor that its only one did not
         return has_origin and event == expected
 
     return is_right

@@ -18,7 +18,7 @@ class Shipper:
     version_flag: str
     configure: Callable[[Job], list[str]]  # writes the configuration and returns the arguments
     holds_last_event: bool = False  # no timer of its own closes a file's last multiline record
-    is_peer: bool = True  # and so spared redaction, and the `chunker` field
+    is_peer: bool = True  # and so spared redaction, and saying which chunker matched
 
     @property
     def program(self) -> str | None:
